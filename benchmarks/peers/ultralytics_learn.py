@@ -1,0 +1,57 @@
+"""Train an Ultralytics model from scratch for a fixed time, then predict the test images.
+
+Runs in the peer's own environment; benchmarks/learning.py calls it.
+"""
+
+import argparse
+import json
+import os
+from pathlib import Path
+
+os.environ["YOLO_OFFLINE"] = "true"
+
+import torch
+from ultralytics import YOLO
+
+
+def use_all_cores(_trainer: object) -> None:
+    # Ultralytics leaves one core idle on a CPU.
+    torch.set_num_threads(len(os.sched_getaffinity(0)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("staged", type=Path, help="folder with data.yaml and test.txt")
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--model", default="yolo11n.yaml")
+    parser.add_argument("--size", type=int, required=True)
+    parser.add_argument("--minutes", type=float, required=True)
+    parser.add_argument("--amp", default="fp32", choices=["fp32", "bf16"])
+    args = parser.parse_args()
+
+    model = YOLO(args.model)
+    model.add_callback("on_train_start", use_all_cores)
+    model.train(
+        data=str(args.staged / "data.yaml"),
+        imgsz=args.size,
+        time=args.minutes / 60,
+        amp=args.amp,
+        pretrained=False,
+        deterministic=False,
+        cache="ram",
+        val=False,
+        plots=False,
+        project=str(args.out.resolve()),
+        name="train",
+        exist_ok=True,
+    )
+    trained = YOLO(args.out / "train" / "weights" / "last.pt")
+    found = {}
+    for image in (args.staged / "test.txt").read_text().splitlines():
+        (result,) = trained.predict(image, imgsz=args.size, conf=0.001, verbose=False)
+        found[Path(image).stem] = result.boxes.data.tolist()  # x1, y1, x2, y2, score, class
+    (args.out / "found.json").write_text(json.dumps(found))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,8 @@
+# --data replaces the root. These classes then hold only for a VOC or Gaofen set that has no others.
+data = dict(
+    root="data/SAR-AIRcraft-1.0",
+    classes=["Boeing787", "Boeing737", "A220", "ARJ21", "A330", "A320/321", "other"],
+    split_seed=0,
+    pixel_values="auto",
+)
+fit_anchors = True

@@ -1,0 +1,1 @@
+_base_ = ["datasets/crops.py", "schedules/fast.py", "default_runtime.py"]

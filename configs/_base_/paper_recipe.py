@@ -1,0 +1,1 @@
+_base_ = ["datasets/mosaic.py", "schedules/paper.py", "default_runtime.py"]

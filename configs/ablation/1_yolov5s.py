@@ -1,0 +1,1 @@
+_base_ = "../baselines/yolov5_s.py"

@@ -1,0 +1,3 @@
+_base_ = "1_yolov5s.py"
+
+model = dict(neck=dict(fusion=dict(type="MFAF")))

@@ -1,0 +1,3 @@
+_base_ = "2_mfaf.py"
+
+model = dict(bbox_head=dict(loss_bbox=dict(_delete_=True, type="SIoULoss", theta=4, loss_weight=0.05)))

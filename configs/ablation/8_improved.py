@@ -1,0 +1,1 @@
+_base_ = "../improved_yolov5/improved_yolov5_s.py"

@@ -1,0 +1,3 @@
+from sar_aircraft.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,58 @@
+"""Flags that several subcommands share."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from mmengine import Config
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+def _setting(text: str) -> str:
+    if "=" not in text:
+        raise argparse.ArgumentTypeError(f"found {text!r}, expected KEY=VALUE")
+    return text
+
+
+def add_config_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--data", type=Path, metavar="DIR", help="a VOC, Gaofen, YOLO or COCO set, as downloaded"
+    )
+    parser.add_argument(
+        "--cfg-options",
+        nargs="+",
+        action="extend",
+        type=_setting,
+        default=[],
+        metavar="KEY=VALUE",
+        help="change the config, as in train_cfg.max_epochs=50 model_input.size=320",
+    )
+
+
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", help="a config file, or a bundled one such as fast/compact.py")
+    add_config_arguments(parser)
+    parser.add_argument("--work-dir", type=Path, metavar="DIR", help="where results go")
+    parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
+    parser.add_argument("--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS)
+
+
+def config_options(args: argparse.Namespace) -> dict[str, Any]:
+    from mmengine import DictAction
+
+    parsed = argparse.Namespace()
+    DictAction([], "options")(None, parsed, args.cfg_options)
+    return parsed.options
+
+
+def config_for_run(args: argparse.Namespace) -> "Config":
+    from sar_aircraft.engine.config import load_config
+
+    cfg = load_config(args.config, config_options(args))
+    if args.data:
+        cfg.data.root = str(args.data)
+    if args.work_dir:
+        cfg.work_dir = str(args.work_dir)
+    return cfg

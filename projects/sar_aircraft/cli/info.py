@@ -1,0 +1,29 @@
+import argparse
+import json
+
+from sar_aircraft.cli.arguments import Commands, add_config_arguments, config_options
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser("info", help="show a model's parameters, GFLOPs and classes")
+    parser.add_argument("model", metavar="CONFIG_OR_MODEL")
+    add_config_arguments(parser)
+    parser.add_argument("--json", action="store_true")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from sar_aircraft.engine.info import model_info
+
+    info = model_info(args.model, config_options(args), args.data)
+    if args.json:
+        print(json.dumps(info))
+        return
+    size = info["gflops_input_size"]
+    settings = ", ".join(f"{key}={value}" for key, value in info["model_input"].items() if value)
+    print(f"Parameters  {info['parameters']:,}")
+    print(f"GFLOPs      {info['gflops']} at {size} x {size} px (a multiply-add counts as two)")
+    print(f"Classes     {', '.join(info['classes'])}")
+    print(f"Input       {settings}")
+    if "threshold" in info:
+        print(f"Threshold   {info['threshold']:.3f}")

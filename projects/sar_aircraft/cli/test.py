@@ -1,0 +1,35 @@
+import argparse
+from pathlib import Path
+
+from sar_aircraft.cli.arguments import Commands, add_run_arguments, config_for_run, config_options
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser("test", help="score a checkpoint, with curves and pictures")
+    add_run_arguments(parser)
+    parser.add_argument("checkpoint", help="a checkpoint, or a shipped model such as ship")
+    parser.add_argument(
+        "--split", choices=["train", "val", "test"], help="default: test, or val if there is none"
+    )
+    parser.add_argument("--out", type=Path, metavar="FILE", help="where the COCO results JSON goes")
+    parser.add_argument("--show-dir", type=Path, metavar="DIR", help="draw every image, into DIR")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from sar_aircraft.engine.test import evaluate
+
+    result = evaluate(
+        config_for_run(args),
+        args.checkpoint,
+        split_name=args.split,
+        options=config_options(args),
+        out=args.out,
+        show_dir=args.show_dir,
+        launcher=args.launcher,
+    )
+    if result:
+        report, folder = result
+        print(f"\n{report.table()}\n")
+        print(f"Figures, PR curves and the confusion matrix: {folder}")
+        print(f"Truth beside prediction: {args.show_dir or folder / 'pictures'}")

@@ -1,0 +1,83 @@
+"""Stand in for mmcv's compiled operators, which have no wheel, with torchvision's."""
+
+import importlib
+import importlib.machinery
+import importlib.util
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, NoReturn
+
+import torchvision.ops
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+_EXTENSION = "mmcv._ext"
+
+
+class _Extension(ModuleType):
+    def __getattr__(self, name: str) -> Callable[..., NoReturn]:
+        if name.startswith("__"):
+            raise AttributeError(name)
+
+        def missing(*_args: Any, **_kwargs: Any) -> NoReturn:
+            raise NotImplementedError(
+                f"The operator `{name}` needs a compiled mmcv; sar-aircraft supplies only "
+                "NMS, RoIAlign and the focal loss."
+            )
+
+        return missing
+
+    @staticmethod
+    def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
+        boxes = boxes.float() + boxes.new_tensor([0, 0, offset, offset])
+        return torchvision.ops.nms(boxes, scores.float(), iou_threshold)
+
+
+def _roi_align(
+    features: Tensor,
+    rois: Tensor,
+    output_size: int | tuple[int, int],
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = 0,
+    pool_mode: str = "avg",
+    aligned: bool = True,
+) -> Tensor:
+    if pool_mode != "avg":
+        raise NotImplementedError("The operator `roi_align` needs a compiled mmcv to pool by max.")
+    pooled = torchvision.ops.roi_align(
+        features.float(), rois.float(), output_size, spatial_scale, sampling_ratio, aligned
+    )
+    return pooled.to(features.dtype)
+
+
+def _sigmoid_focal_loss(
+    logits: Tensor,
+    labels: Tensor,
+    gamma: float = 2.0,
+    alpha: float = 0.25,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """As in mmcv, the label after the last class is background, and `mean` is over rows."""
+    classes = logits.shape[1]
+    targets = one_hot(labels, classes + 1)[:, :classes].float()
+    loss = torchvision.ops.sigmoid_focal_loss(logits.float(), targets, alpha, gamma)
+    if weight is not None:
+        loss = loss * weight[labels, None]
+    return loss if reduction == "none" else loss.sum() / (len(loss) if reduction == "mean" else 1)
+
+
+def install() -> None:
+    if importlib.util.find_spec(_EXTENSION) is not None:
+        return
+    extension = _Extension(_EXTENSION)
+    extension.__spec__ = importlib.machinery.ModuleSpec(_EXTENSION, None)
+    sys.modules[_EXTENSION] = extension
+    # These two are replaced whole, so that torchvision supplies their gradients too.
+    for module, name, function in (
+        ("roi_align", "roi_align", _roi_align),
+        ("focal_loss", "sigmoid_focal_loss", _sigmoid_focal_loss),
+    ):
+        setattr(importlib.import_module(f"mmcv.ops.{module}"), name, function)
+        setattr(sys.modules["mmcv.ops"], name, function)

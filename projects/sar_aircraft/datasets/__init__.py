@@ -1,0 +1,1 @@
+"""Label formats, splits, the simulator, and the data sets that feed training."""

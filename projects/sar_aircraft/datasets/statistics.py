@@ -1,0 +1,49 @@
+"""Settings that follow from the training labels."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.cluster.vq import kmeans2
+
+from sar_aircraft.boxes import box_sizes
+from sar_aircraft.datasets.labels import Sample
+from sar_aircraft.imagery.model_input import ModelInput, is_grey
+
+# Simple ratios resample cleanly, and 1 does not resample at all.
+_SCALES = np.array([1 / 16, 1 / 12, 1 / 8, 1 / 6, 1 / 4, 1 / 3, 1 / 2, 2 / 3, 1, 3 / 2, 2])
+_TYPICAL_OBJECT = 28.0
+_SMALL_OBJECT = 10.0
+
+
+def object_sizes(samples: Sequence[Sample], model_input: ModelInput | None = None) -> np.ndarray:
+    """(width, height) of every object, in image pixels or as a model sees it."""
+    sizes = [
+        box_sizes(np.array([found.box for found in sample.objects if not found.crowd]).reshape(-1, 4))
+        * (model_input.factor(sample.width, sample.height) if model_input else 1)
+        for sample in samples
+    ]
+    return np.concatenate(sizes)
+
+
+def choose_scale(samples: Sequence[Sample]) -> float:
+    """Bring the median object to about 28 px, unless that leaves the small ones under 10."""
+    small, typical = np.quantile(np.sqrt(object_sizes(samples).prod(1)), [0.05, 0.5])
+    wanted = max(_TYPICAL_OBJECT / typical, _SMALL_OBJECT / small)
+    return float(_SCALES[np.abs(np.log(_SCALES / wanted)).argmin()])
+
+
+def choose_channels(samples: Sequence[Sample]) -> int:
+    spread_over_the_set = samples[:: max(1, len(samples) // 16)]
+    grey = [is_grey(sample.image) for sample in spread_over_the_set]
+    return 1 if np.mean(grey) > 0.75 else 3
+
+
+def kmeans_anchors(sizes: np.ndarray, count: int) -> np.ndarray:
+    """`count` anchors, smallest first. Clusters in log space, where YOLO's matching ratio is a distance."""
+    points = np.log(sizes.clip(min=1))
+    by_area = points[np.argsort(points.sum(1), kind="stable")]
+    centres = by_area[((np.arange(count) + 0.5) / count * len(points)).astype(int)]
+    with warnings.catch_warnings(action="ignore"):  # An empty cluster rightly keeps its start.
+        centres, _ = kmeans2(points, centres, iter=50, minit="matrix")
+    return np.exp(centres[np.argsort(centres.sum(1), kind="stable")])

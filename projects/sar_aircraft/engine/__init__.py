@@ -1,0 +1,3 @@
+"""Training and testing on mmengine's runner."""
+
+import sar_aircraft.compat  # noqa: F401

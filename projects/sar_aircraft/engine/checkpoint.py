@@ -1,0 +1,131 @@
+"""The checkpoint format: tensors and plain data, laid out as mmengine's are. See docs/formats.md."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sar_aircraft.errors import UserError
+from sar_aircraft.files import written_whole
+from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.shipped import find_model
+
+FORMAT_VERSION = 1
+
+
+def read_plain(path: Path) -> dict[str, Any]:
+    """Any torch file of tensors and plain data. Nothing in it is run."""
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # Damaged bytes surface as almost any type.
+        raise UserError(
+            f"{path}: not a checkpoint of tensors and plain data. It is damaged, or holds Python "
+            "objects, which are never loaded because they can run code."
+        ) from error
+    if not isinstance(content, dict):
+        raise UserError(f"{path}: holds a {type(content).__name__}, expected a checkpoint.")
+    return content
+
+
+def write_plain(content: dict[str, Any], path: Path) -> None:
+    with written_whole(path) as scratch, scratch.open("wb") as file:
+        torch.save(content, file)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    classes: tuple[str, ...]
+    model: dict[str, Any]
+    model_input: ModelInput
+    split_seed: int
+    threshold: float
+    content: dict[str, Any]
+
+    @classmethod
+    def read(cls, model: str | Path) -> "Checkpoint":
+        path = find_model(model)
+        content = read_plain(path)
+        try:
+            meta = content["meta"]
+            if meta["sar_aircraft_format"] > FORMAT_VERSION:
+                raise UserError(
+                    f"{path}: written in checkpoint format {meta['sar_aircraft_format']}; this "
+                    f"release reads up to {FORMAT_VERSION}. Upgrade sar-aircraft."
+                )
+            return cls(
+                path,
+                tuple(meta["dataset_meta"]["classes"]),
+                dict(meta["model"]),
+                ModelInput(**meta["model_input"]),
+                int(meta["split_seed"]),
+                float(meta["threshold"]),
+                content,
+            )
+        except (KeyError, TypeError, ValueError) as error:
+            raise UserError(
+                f"{path}: not written by sar-aircraft, so its classes and input are unknown. "
+                "To start training from its weights, use --from."
+            ) from error
+
+    def load_weights(self, model: nn.Module) -> None:
+        try:
+            model.load_state_dict(self.content["state_dict"])
+        except (KeyError, RuntimeError) as error:
+            raise UserError(f"{self.path}: its weights do not fit the model it describes.") from error
+
+    def require_classes(self, needed: set[str], data: Path) -> None:
+        if unknown := sorted(needed - set(self.classes)):
+            raise UserError(
+                f"{self.path} was trained for the classes {', '.join(self.classes)}, but {data} has "
+                f"{', '.join(unknown)}. Use a checkpoint for this data, or fine-tune with --from."
+            )
+
+
+def describe(
+    classes: tuple[str, ...], model: dict[str, Any], model_input: ModelInput, split_seed: int
+) -> dict[str, Any]:
+    """The part of `meta` that is fixed for a run."""
+    return {
+        "sar_aircraft_format": FORMAT_VERSION,
+        "dataset_meta": {"classes": list(classes)},
+        "model": model,
+        "model_input": asdict(model_input),
+        "split_seed": split_seed,
+    }
+
+
+def transfer_weights(source: str | Path, model: nn.Module) -> float:
+    """Start `model` from another's weights, whatever its classes or channels; gives the share taken."""
+    path = find_model(source)
+    content = read_plain(path)
+    offered: Mapping[str, Any] = content.get("state_dict", content)
+    own = model.state_dict()
+    first_conv = next(name for name, value in own.items() if value.ndim == 4)
+    taken = {}
+    for name, value in own.items():
+        if isinstance(candidate := offered.get(name), Tensor):
+            if name == first_conv:
+                candidate = _match_input_channels(candidate, value.shape[1])
+            if candidate.shape == value.shape:
+                taken[name] = candidate
+    share = sum(value.numel() for value in taken.values()) / sum(v.numel() for v in own.values())
+    if share < 0.5:
+        raise UserError(
+            f"{path}: fits only {share:.0%} of this config's weights. "
+            "Use the config of the same network."
+        )
+    model.load_state_dict(taken, strict=False)
+    return share
+
+
+def _match_input_channels(weight: Tensor, channels: int) -> Tensor:
+    """Between grey and colour, so that a grey image gives the same response."""
+    if weight.ndim == 4 and channels == 3 * weight.shape[1]:
+        return weight.repeat(1, 3, 1, 1) / 3
+    if weight.ndim == 4 and 3 * channels == weight.shape[1]:
+        return weight.unflatten(1, (3, -1)).sum(1)
+    return weight

@@ -1,0 +1,35 @@
+from collections.abc import Sequence
+from typing import Any
+
+from mmengine.evaluator import BaseMetric
+
+from sar_aircraft.boxes import Detections
+from sar_aircraft.datasets.splits import Split
+from sar_aircraft.evaluation.report import Report
+from sar_aircraft.evaluation.scores import score
+
+
+def to_detections(instances: Any) -> Detections:
+    boxes, scores = instances["bboxes"].float(), instances["scores"].float()
+    return Detections(*(part.cpu().numpy() for part in (boxes, scores, instances["labels"].long())))
+
+
+class SplitMetric(BaseMetric):
+    """Scores one split, whose name prefixes every figure. The main process keeps the `report`."""
+
+    def __init__(self, split: Split, classes: Sequence[str], threshold: float | None) -> None:
+        super().__init__(prefix=split.name)
+        self.split, self.classes, self.threshold = split, classes, threshold
+        self.truths = [sample.truth(classes) for sample in split.samples]
+        self.report: Report | None = None
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
+        for sample in data_samples:
+            self.results.append((sample["img_id"], to_detections(sample["pred_instances"])))
+
+    def compute_metrics(self, results: list[tuple[int, Detections]]) -> dict[str, float]:
+        by_image = dict(results)
+        found = [by_image[index] for index in range(len(self.truths))]
+        scores = score(self.truths, found, self.classes, self.threshold)
+        self.report = Report(self.split, self.truths, found, scores)
+        return scores.summary() | {"threshold": scores.threshold}

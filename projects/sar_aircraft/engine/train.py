@@ -1,0 +1,188 @@
+"""Train a detector from a config."""
+
+import time
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from pprint import pformat
+from typing import Any
+
+import torch
+from mmengine import Config
+from mmengine.device import get_device
+from mmengine.dist import is_main_process, sync_random_seed
+from mmengine.evaluator import Evaluator
+
+import sar_aircraft.registry  # noqa: F401
+from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.datasets.labels import LabelSet
+from sar_aircraft.datasets.source import Source
+from sar_aircraft.datasets.splits import Split, fingerprint, make_splits
+from sar_aircraft.engine import run_folder
+from sar_aircraft.engine.checkpoint import Checkpoint, describe
+from sar_aircraft.engine.fitting import fit_to_checkpoint, fit_to_data, lift_detection_limit
+from sar_aircraft.engine.loaders import build_loader, cache_file
+from sar_aircraft.engine.metric import SplitMetric
+from sar_aircraft.engine.optimizers import has_fast_bfloat16
+from sar_aircraft.engine.run_folder import BEST, LAST
+from sar_aircraft.engine.runner import DetectorRunner, join_processes
+from sar_aircraft.errors import UserError
+from sar_aircraft.files import write_text_whole
+from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.shipped import find_model
+
+
+def train(cfg: Config, launcher: str = "none", started: float | None = None) -> Path:
+    """Train as `cfg` says, and return the work folder. `started` is a `time.monotonic()`."""
+    started = started or time.monotonic()
+    _check_length(cfg.train_cfg)
+    if cfg.get("load_from"):
+        find_model(cfg.load_from)
+    join_processes(launcher)
+    labels = read_labels(Path(cfg.data.root))
+    with _work_folder(cfg) as folder:
+        resumed = _checkpoint_to_resume(cfg, folder)
+        splits = _fit(cfg, labels, resumed)
+        try:
+            runner = _build_runner(cfg, splits, folder, launcher)
+            runner.started, runner.resume_from = started, resumed
+            runner.start_from = cfg.get("load_from")
+            _announce(runner, cfg, labels, splits)
+            if cfg.get("resume") and not resumed:
+                runner.logger.info(f"{folder} has no checkpoint yet: starting from the beginning")
+            if is_main_process():
+                write_text_whole(folder / "config.py", _config_text(cfg))
+            runner.train()
+        finally:
+            cache_file(folder).unlink(missing_ok=True)
+    return folder
+
+
+def _check_length(train_cfg: Mapping[str, Any]) -> None:
+    for key, kinds in (("max_epochs", int), ("val_interval", int), ("minutes", int | float)):
+        value = train_cfg.get(key)
+        if value is not None and not (isinstance(value, kinds) and 0 < value < 1e9):
+            raise UserError(f"train_cfg.{key}={value!r}: expected a positive number.")
+
+
+def _work_folder(cfg: Config) -> AbstractContextManager[Path]:
+    given, resume = cfg.get("work_dir"), cfg.get("resume")
+    folder = Path(given) if given else Path("work_dirs", Path(cfg.filename).stem)
+    if resume and not given:
+        folder = run_folder.latest(folder) if resume is True else Path(resume).parent
+    continues_here = resume is True or (resume and Path(resume).parent.resolve() == folder.resolve())
+    return run_folder.claim(
+        folder,
+        () if continues_here else (LAST, BEST),
+        or_next=not given and not resume,
+        advice="Continue it with --resume, or give another --work-dir.",
+    )
+
+
+def _checkpoint_to_resume(cfg: Config, folder: Path) -> Checkpoint | None:
+    resume = cfg.get("resume")
+    if not resume or (resume is True and not (folder / LAST).exists()):
+        return None
+    checkpoint = Checkpoint.read(folder / LAST if resume is True else resume)
+    if "training" not in checkpoint.content:
+        raise UserError(f"{checkpoint.path}: holds weights only. Resume from {LAST}, or use --from.")
+    return checkpoint
+
+
+def _fit(cfg: Config, labels: LabelSet, resumed: Checkpoint | None) -> dict[str, Split]:
+    if resumed:
+        resumed.require_classes(labels.classes_seen(), labels.root)
+        fit_to_checkpoint(cfg, resumed)
+    splits = make_splits(labels, cfg.data.split_seed)
+    samples = splits["train"].samples if "train" in splits else []
+    if all(found.crowd for sample in samples for found in sample.objects):
+        raise UserError(f"{labels.root}: the training split has no labelled object to learn from.")
+    if resumed:
+        _continue_as_before(cfg, resumed, fingerprint(samples))
+    else:
+        fit_to_data(cfg, labels.classes(cfg.data.classes), samples)
+        if cfg.randomness.get("seed") is None:
+            cfg.randomness.seed = int(sync_random_seed())
+    lift_detection_limit(cfg, samples)
+    return splits
+
+
+def _continue_as_before(cfg: Config, resumed: Checkpoint, training_set: str) -> None:
+    state = resumed.content["training"]
+    if state["training_set"] != training_set:
+        raise UserError(
+            f"{resumed.path} was trained on other images than those of {cfg.data.root}. "
+            "Give the same --data, or start a new run from it with --from."
+        )
+    if state["optimizer"] != cfg.optim_wrapper.optimizer.type:
+        raise UserError(
+            f"{resumed.path} was trained with {state['optimizer']}, but the config has "
+            f"{cfg.optim_wrapper.optimizer.type}. Start a new run from it with --from."
+        )
+    cfg.randomness.seed = resumed.content["meta"]["seed"]
+    if cfg.train_cfg.get("minutes") is None:
+        cfg.train_cfg.minutes = state["loop"]["minutes"]
+
+
+def _optim_wrapper(cfg: Config) -> dict[str, Any]:
+    device = get_device()
+    if cfg.amp == "auto":
+        mixed = device == "cuda" or has_fast_bfloat16(device)
+    else:
+        mixed = cfg.amp
+    if not mixed:
+        return cfg.optim_wrapper
+    in_bfloat16 = device == "cpu" or has_fast_bfloat16(device)
+    return {**cfg.optim_wrapper, "type": "Bfloat16OptimWrapper" if in_bfloat16 else "AmpOptimWrapper"}
+
+
+def _build_runner(cfg: Config, splits: dict[str, Split], folder: Path, launcher: str) -> DetectorRunner:
+    classes, model_input = tuple(cfg.data.classes), ModelInput(**cfg.model_input)
+
+    def source(split: str) -> Source:
+        return Source(splits[split].samples, classes, model_input, cfg.data.pixel_values)
+
+    # Before the model is built, because mmdet writes into the config while it does that.
+    description = describe(classes, cfg.model.to_dict(), model_input, cfg.data.split_seed)
+    validation = {}
+    if "val" in splits and cfg.val_dataloader:
+        validation = {
+            "val_dataloader": build_loader(cfg.val_dataloader, source("val"), folder),
+            "val_evaluator": Evaluator(SplitMetric(splits["val"], classes, None)),
+            "val_cfg": {},
+        }
+    runner = DetectorRunner(
+        cfg,
+        folder,
+        launcher,
+        train_dataloader=build_loader(cfg.train_dataloader, source("train"), folder, cfg.randomness.seed),
+        train_cfg=cfg.train_cfg,
+        optim_wrapper=_optim_wrapper(cfg),
+        auto_scale_lr=cfg.get("auto_scale_lr"),
+        default_hooks=cfg.default_hooks,
+        custom_hooks=cfg.get("custom_hooks"),
+        **validation,
+    )
+    runner.description, runner.training_set = description, fingerprint(splits["train"].samples)
+    return runner
+
+
+def _announce(runner: DetectorRunner, cfg: Config, labels: LabelSet, splits: dict[str, Split]) -> None:
+    lines = [
+        f"{labels.root}: {labels.format} labels; classes: {', '.join(cfg.data.classes)}",
+        *labels.shown_notes(),
+        *map(str, splits.values()),
+        "Input: " + ", ".join(f"{key}={value}" for key, value in cfg.model_input.items() if value),
+        f"{sum(p.numel() for p in runner.network.parameters()) / 1e6:.2f} M parameters, on "
+        f"{get_device()} ({torch.get_num_threads()} threads) with {_optim_wrapper(cfg)['type']}; "
+        f"writing to {runner.work_dir}",
+    ]
+    for line in lines:
+        runner.logger.info(line)
+
+
+def _config_text(cfg: Config) -> str:
+    """The fitted config, standing alone and free of this sitting's folder and flags."""
+    entries = {key: value for key, value in cfg.to_dict().items() if key not in ("work_dir", "resume")}
+    entries["data"]["root"] = str(Path(cfg.data.root).expanduser().absolute())
+    return "".join(f"{key} = {pformat(value, sort_dicts=False)}\n" for key, value in entries.items())

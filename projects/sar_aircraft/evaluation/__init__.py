@@ -1,0 +1,1 @@
+"""Scores, and the tables and pictures that show them. Nothing here imports torch."""

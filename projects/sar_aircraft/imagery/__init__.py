@@ -1,0 +1,1 @@
+"""Rasters in, model input out. Nothing here imports torch."""

@@ -1,0 +1,98 @@
+"""The one way from raster values to what a model sees."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.filters import lee_filter, log_scale
+from sar_aircraft.imagery.radiometry import Radiometry, check_kind, infer_kind
+from sar_aircraft.imagery.raster import Raster
+
+MAX_WHOLE_IMAGE_PIXELS = 200_000_000
+
+
+@dataclass(frozen=True)
+class ModelInput:
+    """How images are prepared for one model. A checkpoint carries it."""
+
+    channels: int = 3
+    size: int | None = None
+    """Resize each image so that its longer side has this length..."""
+    scale: float | None = None
+    """...or resize every image by this one factor."""
+    despeckle: int = 0
+    """Window of the Lee filter; zero for none."""
+    log_scale: bool = False
+
+    def __post_init__(self) -> None:
+        if self.channels not in (1, 3):
+            raise UserError(f"model_input.channels={self.channels!r}: expected 1, 3 or auto.")
+        if (self.size is None) == (self.scale is None):
+            raise UserError(
+                "model_input takes either size (whole resized images, as in the paper's recipe) or "
+                "scale (crops, as in the fast recipe). Change the one that the config has."
+            )
+        if self.size is not None and not (isinstance(self.size, int) and 32 <= self.size <= 8192):
+            raise UserError(f"model_input.size={self.size!r}: expected 32 to 8192 pixels.")
+        if self.scale is not None and not (
+            isinstance(self.scale, int | float) and 0.01 <= self.scale <= 8
+        ):
+            raise UserError(f"model_input.scale={self.scale!r}: expected 0.01 to 8, or auto.")
+        if self.despeckle not in (0, *range(3, 32, 2)):
+            raise UserError(
+                f"model_input.despeckle={self.despeckle!r}: expected 0, or an odd window from 3 to 31."
+            )
+
+    def factor(self, width: int, height: int) -> float:
+        """Model pixels per image pixel."""
+        return self.scale or (self.size or 0) / max(width, height)
+
+    def prepare(self, values: np.ndarray, radiometry: Radiometry) -> np.ndarray:
+        """Stored values to uint8 (H, W) or RGB (H, W, 3), still at the image's own resolution."""
+        image = radiometry.to_bytes(values)
+        if self.despeckle:
+            image = lee_filter(image, self.despeckle)
+        return log_scale(image) if self.log_scale else image
+
+    def load(self, path: Path, kind: str = "auto") -> np.ndarray:
+        """Read and prepare a whole labelled image."""
+        check_kind(kind)
+        with Raster(path) as raster:
+            if raster.width * raster.height > MAX_WHOLE_IMAGE_PIXELS:
+                raise UserError(
+                    f"{path}: {raster.width} x {raster.height} px is over the limit of "
+                    f"{MAX_WHOLE_IMAGE_PIXELS:,} pixels for a labelled image. Cut it into parts."
+                )
+            values = raster.read(0, 0, raster.width, raster.height)
+            taken = infer_kind(values, raster.nodata, raster.band_text) if kind == "auto" else kind
+        if taken is None:
+            raise UserError(
+                f"{path}: its values could be linear or decibels. "
+                "Say which with --cfg-options data.pixel_values=amplitude, power or db."
+            )
+        return self.prepare(values, Radiometry.measure(values, taken, raster.nodata, self.channels))
+
+    def resize(self, image: np.ndarray) -> np.ndarray:
+        height, width = image.shape[:2]
+        factor = self.factor(width, height)
+        return resized(image, max(1, round(width * factor)), max(1, round(height * factor)))
+
+
+def resized(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    if image.shape[:2] == (height, width):
+        return image
+    # Averaging over areas keeps a point scatterer that plain interpolation would step over.
+    method = cv2.INTER_AREA if width < image.shape[1] else cv2.INTER_LINEAR
+    return cv2.resize(image, (width, height), interpolation=method)
+
+
+def is_grey(path: Path) -> bool:
+    """Whether an image has one band, or bands that repeat each other up to JPEG's error."""
+    with Raster(path) as raster:
+        width, height = min(raster.width, 512), min(raster.height, 512)
+        values = raster.read((raster.width - width) // 2, (raster.height - height) // 2, width, height)
+    bands = np.nan_to_num(np.abs(values).astype(np.float64), posinf=0)
+    return bool(np.ptp(bands, axis=0).mean() <= 0.02 * bands.mean())

@@ -1,0 +1,36 @@
+"""Registered networks, layers and losses."""
+
+import sar_aircraft.compat  # noqa: F401
+
+# isort: split
+from sar_aircraft.models.backbones.compact import CompactBackbone
+from sar_aircraft.models.backbones.ghost import GhostCSPDarknet
+from sar_aircraft.models.backbones.imagenet import TimmBackbone, TimmSSDVGG
+from sar_aircraft.models.ema import FusedEMA
+from sar_aircraft.models.heads.quality import QualityHead
+from sar_aircraft.models.heads.yolov5 import BalancedYOLOv5Head
+from sar_aircraft.models.layers.attention import CoordinateAttention, SqueezeExcitation
+from sar_aircraft.models.layers.ghost import GhostConv, SEGhostBottleneck, SEGhostC3
+from sar_aircraft.models.losses.siou import SIoULoss
+from sar_aircraft.models.necks.compact import CompactNeck
+from sar_aircraft.models.necks.mfaf import MFAF
+from sar_aircraft.models.necks.pafpn import ImprovedPAFPN
+
+__all__ = [
+    "MFAF",
+    "BalancedYOLOv5Head",
+    "CompactBackbone",
+    "CompactNeck",
+    "CoordinateAttention",
+    "FusedEMA",
+    "GhostCSPDarknet",
+    "GhostConv",
+    "ImprovedPAFPN",
+    "QualityHead",
+    "SEGhostBottleneck",
+    "SEGhostC3",
+    "SIoULoss",
+    "SqueezeExcitation",
+    "TimmBackbone",
+    "TimmSSDVGG",
+]

@@ -1,0 +1,35 @@
+from collections.abc import Sequence
+
+from mmyolo.registry import MODELS
+from torch import Tensor, nn
+
+from sar_aircraft.models.layers.conv import RepConv
+
+
+@MODELS.register_module()
+class CompactBackbone(nn.Module):
+    """Dense 3x3 convolutions at strides 4, 8, 16 and 32: the work that a CPU does fastest.
+
+    Nothing pools over the whole input, so what is learnt on crops holds on scenes of any size.
+    """
+
+    def __init__(
+        self, widths: Sequence[int], depths: Sequence[int], input_channels: int = 1
+    ) -> None:
+        super().__init__()
+        # Folding 4x4 pixels into channels skips the stride-2 maps, which are all memory traffic.
+        self.fold = nn.PixelUnshuffle(4)
+        self.stages = nn.ModuleList()
+        channels = 16 * input_channels
+        for width, depth in zip(widths, depths, strict=True):
+            entry = RepConv(channels, width, stride=2 if self.stages else 1)
+            self.stages.append(nn.Sequential(entry, *(RepConv(width, width) for _ in range(depth))))
+            channels = width
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        x = self.fold(x)
+        levels = []
+        for stage in self.stages:
+            x = stage(x)
+            levels.append(x)
+        return tuple(levels)

@@ -1,0 +1,15 @@
+from typing import Any
+
+from mmyolo.models.backbones import YOLOv5CSPDarknet
+from mmyolo.registry import MODELS
+
+from sar_aircraft.models.layers.ghost import swap_in_ghost_blocks
+
+
+@MODELS.register_module()
+class GhostCSPDarknet(YOLOv5CSPDarknet):
+    """YOLOv5's backbone in Ghost blocks. Coordinate attention joins it through `plugins`."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        swap_in_ghost_blocks(self, norm_cfg=self.norm_cfg, act_cfg=self.act_cfg)

@@ -1,0 +1,62 @@
+"""ImageNet backbones for the baselines, by their timm names."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mmdet.models.backbones import SSDVGG
+from mmengine.model import BaseModule
+from mmyolo.registry import MODELS
+from torch import Tensor, nn
+
+from sar_aircraft.errors import UserError
+
+
+def _create(model_name: str, *, pretrained: bool, **options: Any) -> nn.Module:
+    import timm  # Takes a second, and only the baselines need it.
+
+    # timm also takes `hf-hub:` and `local-dir:` sources, which a checkpoint must not get to name.
+    if ":" in model_name or not timm.is_model(model_name):
+        raise UserError(f"model_name={model_name!r}: timm has no such model.")
+    if not pretrained:
+        return timm.create_model(model_name, **options)
+    try:
+        return timm.create_model(model_name, pretrained=True, **options)
+    except Exception as error:  # The hub's client and its transport raise unrelated types.
+        raise UserError(
+            f"The weights of {model_name} could not be had from huggingface.co "
+            f"({type(error).__name__}). Check the connection, or train from scratch with "
+            "--cfg-options model.backbone.pretrained=False."
+        ) from error
+
+
+@MODELS.register_module()
+class TimmBackbone(BaseModule):
+    def __init__(self, model_name: str, out_indices: Sequence[int], pretrained: bool = True) -> None:
+        super().__init__()
+        self.model_name, self.pretrained = model_name, pretrained
+        self.options = {"features_only": True, "out_indices": tuple(out_indices)}
+        self.body = _create(model_name, pretrained=False, **self.options)
+
+    def init_weights(self) -> None:
+        # Here and not in the constructor, so that testing and resuming download nothing.
+        if self.pretrained:
+            source = _create(self.model_name, pretrained=True, **self.options)
+            self.body.load_state_dict(source.state_dict())
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.body(x))
+
+
+@MODELS.register_module()
+class TimmSSDVGG(SSDVGG):
+    """SSD's VGG, with its thirteen ImageNet convolutions from timm."""
+
+    def __init__(self, model_name: str, pretrained: bool = True, **options: Any) -> None:
+        super().__init__(**options)
+        self.model_name, self.pretrained = model_name, pretrained
+
+    def init_weights(self) -> None:
+        super().init_weights()
+        if self.pretrained:
+            source = _create(self.model_name, pretrained=True).get_submodule("features")
+            self.features.load_state_dict(self.features.state_dict() | source.state_dict())

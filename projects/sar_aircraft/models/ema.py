@@ -1,0 +1,24 @@
+import math
+from typing import Any
+
+import torch
+from mmyolo.models.layers import ExpMomentumEMA
+from mmyolo.registry import MODELS
+from torch import nn
+
+
+@MODELS.register_module()
+class FusedEMA(ExpMomentumEMA):
+    """YOLOv5's moving average of weights and buffers, in one call a step and not one a tensor."""
+
+    def __init__(self, model: nn.Module, **options: Any) -> None:
+        super().__init__(model, update_buffers=True, **options)
+        names = [name for name, value in self.avg_parameters.items() if value.is_floating_point()]
+        self._averages = [self.avg_parameters[name] for name in names]
+        self._sources = [self.src_parameters[name] for name in names]
+
+    def update_parameters(self, model: nn.Module) -> None:
+        steps = int(self.steps)
+        rate = (1 - self.momentum) * math.exp(-(1 + steps) / self.gamma) + self.momentum
+        torch._foreach_lerp_(self._averages, self._sources, rate if steps else 1.0)
+        self.steps.add_(1)

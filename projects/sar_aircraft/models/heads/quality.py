@@ -1,0 +1,108 @@
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from mmdet.structures import DetDataSample
+from mmengine.structures import InstanceData
+from mmyolo.registry import MODELS
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+from torchvision.ops import box_convert
+
+from sar_aircraft.boxes import Detections
+from sar_aircraft.models.heads.assignment import assign
+from sar_aircraft.models.layers.conv import RepConv
+from sar_aircraft.suppression import merge_duplicates
+
+_INITIAL_SCORE = 0.01
+_INITIAL_CELLS = 4.0
+
+
+@MODELS.register_module()
+class QualityHead(nn.Module):
+    """One box a cell on one map, with no anchors. A score estimates the box's IoU (Li et al. 2020)."""
+
+    def __init__(
+        self,
+        num_classes: int,
+        in_channels: int,
+        loss_bbox: dict[str, Any],
+        train_cfg: dict[str, Any],
+        test_cfg: dict[str, Any],
+        stride: int = 8,
+        depth: int = 1,
+    ) -> None:
+        super().__init__()
+        self.num_classes, self.stride = num_classes, stride
+        self.train_cfg, self.test_cfg = train_cfg, test_cfg
+        self.loss_bbox = MODELS.build(loss_bbox)
+        self.tower = nn.Sequential(*(RepConv(in_channels, in_channels) for _ in range(depth)))
+        self.classify = nn.Linear(in_channels, num_classes)
+        self.regress = nn.Linear(in_channels, 4)
+        for layer, bias in ((self.classify, math.log(_INITIAL_SCORE)), (self.regress, 0.0)):
+            nn.init.normal_(layer.weight, std=0.003)
+            nn.init.constant_(layer.bias, bias)
+
+    def forward(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """Class logits and (cx, cy, w, h) boxes in cells, both by (batch, row, column)."""
+        features = self.tower(levels[0]).permute(0, 2, 3, 1).float()
+        # Half precision is too coarse for box coordinates.
+        with torch.autocast(features.device.type, enabled=False):
+            logits, raw = self.classify(features), self.regress(features).clamp(-6, 6)
+        rows, columns = (torch.arange(count, device=raw.device) + 0.5 for count in raw.shape[1:3])
+        centres = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=-1)
+        return logits, torch.cat([centres + raw[..., :2], _INITIAL_CELLS * raw[..., 2:].exp()], -1)
+
+    def loss(self, levels: Sequence[Tensor], batch: dict[str, Any]) -> dict[str, Tensor]:
+        logits, predicted = self(levels)
+        targets = batch["bboxes_labels"]
+        is_object = targets[:, 1] >= 0
+        images, labels = targets[is_object, :2].long().unbind(1)
+        boxes = box_convert(targets[is_object, 2:] / self.stride, "xyxy", "cxcywh")
+        positive = assign(predicted, images, boxes, **self.train_cfg)
+
+        counted = self._outside(targets[~is_object], logits).flatten()
+        counted[positive.cells] = True
+        logits = logits.flatten(0, 2)
+        quality = torch.zeros_like(logits)
+        quality[positive.cells, labels[positive.objects]] = positive.quality
+        entropy = binary_cross_entropy_with_logits(logits, quality, reduction="none")
+        focal = entropy * (logits.sigmoid() - quality).square() * counted[:, None]
+        box_loss, _ = self.loss_bbox(
+            predicted.flatten(0, 2)[positive.cells], boxes[positive.objects], positive.weight
+        )
+        count = max(len(boxes), 1)
+        return {"loss_cls": focal.sum() / count, "loss_bbox": box_loss / count}
+
+    def _outside(self, regions: Tensor, logits: Tensor) -> Tensor:
+        """The cells that touch none of the regions to ignore."""
+        outside = np.ones(logits.shape[:3], bool)
+        for image, _, *corners in regions.tolist():
+            x1, y1, x2, y2 = (max(0, corner / self.stride) for corner in corners)
+            outside[int(image), int(y1) : math.ceil(y2), int(x1) : math.ceil(x2)] = False
+        return torch.from_numpy(outside).to(logits.device)
+
+    def predict(
+        self, levels: Sequence[Tensor], samples: Sequence[DetDataSample], rescale: bool = True
+    ) -> list[InstanceData]:
+        logits, predicted = self(levels)
+        all_boxes = box_convert(predicted.flatten(1, 2) * self.stride, "cxcywh", "xyxy").cpu()
+        all_scores = logits.flatten(1, 2).sigmoid().cpu()
+        results = []
+        for boxes, scores, sample in zip(all_boxes, all_scores, samples, strict=True):
+            cells, labels = (scores > self.test_cfg["score_thr"]).nonzero(as_tuple=True)
+            guesses = Detections(boxes[cells].numpy(), scores[cells, labels].numpy(), labels.numpy())
+            found = merge_duplicates(guesses, self.test_cfg["iou_threshold"])
+            height, width = sample.img_shape
+            kept = found.boxes.clip(0, (width, height) * 2)
+            if rescale:
+                kept = kept / (tuple(sample.scale_factor) * 2)
+            result = InstanceData(
+                bboxes=torch.from_numpy(kept).float(),
+                scores=torch.from_numpy(found.scores),
+                labels=torch.from_numpy(found.labels),
+            )
+            results.append(result[(result.bboxes[:, 2:] > result.bboxes[:, :2]).all(1)])
+        return results

@@ -1,0 +1,37 @@
+from typing import Any
+
+from mmcv.cnn import ConvModule
+from torch import Tensor, nn
+
+YOLO_NORM: dict[str, Any] = {"type": "BN", "momentum": 0.03, "eps": 0.001}
+YOLO_ACTIVATION: dict[str, Any] = {"type": "SiLU", "inplace": True}
+
+
+def yolo_conv(in_channels: int, out_channels: int, kernel_size: int, **options: Any) -> ConvModule:
+    """YOLOv5's convolution, batch norm and SiLU."""
+    defaults = {"padding": (kernel_size - 1) // 2, "norm_cfg": YOLO_NORM, "act_cfg": YOLO_ACTIVATION}
+    return ConvModule(in_channels, out_channels, kernel_size, **(defaults | options))
+
+
+class RepConv(nn.Module):
+    """Convolution, batch norm and ReLU, with a shortcut where the shape allows one.
+
+    The shortcut joins before the ReLU, so the block is one plain convolution once trained
+    (RepVGG, Ding et al. 2021).
+    """
+
+    def __init__(
+        self, in_channels: int, out_channels: int, kernel_size: int = 3, stride: int = 1
+    ) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(
+            in_channels, out_channels, kernel_size, stride, kernel_size // 2, bias=False
+        )
+        self.norm = nn.BatchNorm2d(out_channels, momentum=0.05)
+        self.shortcut = in_channels == out_channels and stride == 1
+        if self.shortcut:
+            nn.init.constant_(self.norm.weight, 0.5)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.norm(self.conv(x))
+        return (y.add_(x) if self.shortcut else y).relu_()

@@ -1,0 +1,13 @@
+"""Importing this registers the project's classes in mmyolo's registries; configs name it in `custom_imports`."""
+
+import sar_aircraft.compat
+
+# isort: split
+import sar_aircraft.datasets.crops
+import sar_aircraft.datasets.images
+import sar_aircraft.datasets.transforms
+import sar_aircraft.engine.hooks
+import sar_aircraft.engine.loop
+import sar_aircraft.engine.mining
+import sar_aircraft.engine.optimizers
+import sar_aircraft.models  # noqa: F401

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from sar_aircraft.boxes import Detections
+from sar_aircraft.datasets.labels import Truth
+from sar_aircraft.evaluation.scores import confusion_matrix, score
+
+CLASSES = ("a", "b", "c", "never labelled")
+
+
+def truth_of(boxes, labels, crowd=None):
+    crowd = np.zeros(len(labels), bool) if crowd is None else np.array(crowd, bool)
+    return Truth(np.array(boxes, float).reshape(-1, 4), np.array(labels, int), crowd)
+
+
+def found_of(boxes, scores, labels):
+    return Detections(np.array(boxes, float).reshape(-1, 4), np.array(scores), np.array(labels, int))
+
+
+def random_case(rng):
+    def boxes(count):
+        corners = rng.uniform(0, 80, (count, 2))
+        return np.hstack([corners, corners + rng.uniform(15, 50, (count, 2))])
+
+    truths, found = [], []
+    for _ in range(12):
+        count = rng.integers(0, 8)
+        truth = truth_of(boxes(count), rng.integers(3, size=count), rng.random(count) < 0.15)
+        near = rng.integers(max(count, 1), size=2 * count)
+        strays = rng.choice([0, 5, 500])
+        all_boxes = np.vstack([truth.boxes[near] + rng.normal(0, 2, (len(near), 4)), boxes(strays)])
+        labels = np.concatenate([truth.labels[near], rng.integers(4, size=strays)])
+        scores = np.concatenate([rng.random(len(near)), rng.random(strays) ** 8]).round(2)  # Ties.
+        truths.append(truth)
+        found.append(found_of(all_boxes, scores, labels))
+    return truths, found
+
+
+def by_pycocotools(truths, found):
+    def record(image, box, label):
+        x1, y1, x2, y2 = box
+        size = {"bbox": [x1, y1, x2 - x1, y2 - y1], "area": (x2 - x1) * (y2 - y1)}
+        return {"image_id": image, "category_id": int(label), **size}
+
+    annotations = [
+        record(image, box, label) | {"iscrowd": int(crowd)}
+        for image, truth in enumerate(truths)
+        for box, label, crowd in zip(truth.boxes, truth.labels, truth.crowd, strict=True)
+    ]
+    coco = COCO()
+    coco.dataset = {
+        "images": [{"id": image} for image in range(len(truths))],
+        "categories": [{"id": label} for label in range(len(CLASSES))],
+        "annotations": [each | {"id": number} for number, each in enumerate(annotations, 1)],
+    }
+    coco.createIndex()
+    results = [
+        record(image, box, label) | {"score": confidence}
+        for image, each in enumerate(found)
+        for box, label, confidence in zip(each.boxes, each.labels, each.scores, strict=True)
+    ]
+    evaluation = COCOeval(coco, coco.loadRes(results), "bbox")
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summarize()
+    return evaluation
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_agrees_with_pycocotools(seed):
+    truths, found = random_case(np.random.default_rng(seed))
+    ours, theirs = score(truths, found, CLASSES), by_pycocotools(truths, found)
+    summary = ours.summary()
+    figures = [summary[name] for name in ("mAP50-95", "mAP50", "mAP75")]
+    assert figures == pytest.approx(theirs.stats[:3], abs=1e-9)
+    curves = theirs.eval["precision"][:, :, :3, 0, -1].transpose(2, 0, 1)
+    np.testing.assert_allclose(ours.curves[:3], curves, atol=1e-9)
+    assert np.isnan(ours.ap50[3])
+
+
+SQUARES = [(20 * n, 0, 20 * n + 10, 10) for n in range(300)]
+
+
+def test_precision_recall_and_the_best_threshold():
+    truths = [truth_of(SQUARES[:3], [0, 0, 1])]
+    found = [found_of([SQUARES[n] for n in (0, 1, 5, 6, 7)], [0.9, 0.8, 0.4, 0.3, 0.1], [0] * 5)]
+    given = score(truths, found, CLASSES, threshold=0.25)
+    assert (given.precision, given.recall) == pytest.approx((2 / 4, 2 / 3))
+    best = score(truths, found, CLASSES)
+    assert (best.threshold, best.precision) == pytest.approx((0.6, 1))
+
+
+def test_a_crowded_image_can_score_fully():
+    found = found_of(SQUARES, [0.9] * 300, [0] * 300)
+    assert score([truth_of(SQUARES, [0] * 300)], [found], CLASSES).summary()["mAP50-95"] == 1
+
+
+def test_no_detections_score_zero():
+    summary = score([truth_of(SQUARES[:1], [0])], [found_of([], [], [])], CLASSES).summary()
+    assert set(summary.values()) == {0}
+
+
+def test_confusion_counts_hits_mix_ups_misses_and_false_alarms():
+    truths = [truth_of(SQUARES[:3], [0, 0, 1])]
+    found = [found_of([SQUARES[n] for n in (0, 1, 2, 9)], [0.9, 0.9, 0.1, 0.9], [0, 1, 1, 0])]
+    assert confusion_matrix(truths, found, 2, 0.5).tolist() == [[1, 1, 0], [0, 0, 1], [1, 0, 0]]

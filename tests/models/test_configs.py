@@ -1,0 +1,117 @@
+import pytest
+import torch
+from mmengine import DefaultScope
+from mmengine.optim import build_optim_wrapper
+from torch import nn
+
+from sar_aircraft import models
+from sar_aircraft.engine.config import bundled_configs, load_config
+from sar_aircraft.models.description import build_model, count_gflops
+
+# MFAF, SIoU, SE-Ghost, CA, and millions of parameters.
+TABLE_3 = {
+    1: (0, 0, 0, 0, 7.0),
+    2: (1, 0, 0, 0, 11.5),
+    3: (0, 1, 0, 0, 7.0),
+    4: (1, 1, 0, 0, 11.5),
+    5: (0, 0, 1, 0, 4.1),
+    6: (1, 1, 1, 0, 8.4),
+    7: (0, 0, 0, 1, 7.5),
+    8: (1, 1, 1, 1, 8.8),
+}
+
+
+def model_of(name, **options):
+    cfg = load_config(name, options)
+    return cfg, build_model(cfg.model, name)
+
+
+def batch(channels=3, size=96, labels=(0, 3, 6)):
+    torch.manual_seed(0)
+    corners = [(4, 4, 20, 22), (10, 20, 60, 70), (0, 0, 95, 90)]
+    rows = [(index % 2, label, *corners[index]) for index, label in enumerate(labels)]
+    return {
+        "inputs": torch.randint(256, (2, channels, size, size), dtype=torch.uint8),
+        "data_samples": {"bboxes_labels": torch.tensor(rows, dtype=torch.float32).reshape(-1, 6)},
+    }
+
+
+def losses_of(model, data):
+    return model(**model.data_preprocessor(data, training=True), mode="loss")
+
+
+@pytest.mark.parametrize("row", TABLE_3)
+def test_ablation_rows_match_table_3(row):
+    (path,) = (bundled_configs() / "ablation").glob(f"{row}_*.py")
+    cfg, model = model_of(path)
+    *switches, millions = TABLE_3[row]
+    kinds = (models.MFAF, models.SIoULoss, models.SEGhostC3, models.CoordinateAttention)
+    assert [any(isinstance(m, kind) for m in model.modules()) for kind in kinds] == switches
+    assert sum(p.numel() for p in model.parameters()) / 1e6 == pytest.approx(millions, rel=0.1)
+    assert model.bbox_head.num_classes == len(cfg.data.classes) == 7
+
+
+@pytest.mark.parametrize("path", sorted(bundled_configs().glob("[bi]*/*.py")), ids=lambda p: p.stem)
+def test_papers_configs_follow_table_1(path):
+    cfg = load_config(path)
+    wrapper = cfg.optim_wrapper
+    assert (wrapper.optimizer.type, wrapper.optimizer.lr) == ("SGD", 0.01)
+    assert cfg.train_dataloader.batch_size * wrapper.get("accumulative_counts", 1) == 32
+    assert cfg.train_cfg.max_epochs == 400
+
+
+def test_widths_grow_from_n_to_x():
+    with torch.device("meta"):
+        built = [model_of(f"improved_yolov5/improved_yolov5_{width}.py")[1] for width in "nsmlx"]
+    assert [m.bbox_head.head_module.in_channels[0] for m in built] == [64, 128, 192, 256, 320]
+    assert [len(m.backbone.stage3[1].blocks) for m in built] == [3, 3, 6, 9, 12]
+
+
+@pytest.mark.parametrize(
+    ("name", "channels"),
+    [("improved_yolov5/improved_yolov5_n.py", 3), ("ablation/7_ca.py", 3), ("fast/compact.py", 1)],
+)
+def test_every_parameter_is_optimised_and_gets_a_gradient(name, channels):
+    torch.manual_seed(0)
+    cfg, model = model_of(name)
+    model.init_weights()
+    model.oddly_named = nn.Parameter(torch.ones(3))
+    with DefaultScope.overwrite_default_scope("mmyolo"):
+        groups = build_optim_wrapper(model, cfg.optim_wrapper).optimizer.param_groups
+    optimised = [id(p) for group in groups for p in group["params"]]
+    assert sorted(optimised) == sorted(map(id, model.parameters()))
+    (sum(losses_of(model, batch(channels)).values()) + model.oddly_named.sum()).backward()
+    assert [name for name, p in model.named_parameters() if p.grad is None or not p.grad.any()] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "channels"), [("fast/improved_yolov5_n.py", 3), ("fast/compact.py", 1)]
+)
+def test_a_batch_without_objects_teaches_background(name, channels):
+    losses = losses_of(model_of(name)[1], batch(channels, labels=()))
+    assert losses["loss_bbox"] == 0
+    assert 0 < sum(losses.values()) < torch.inf
+
+
+def test_loss_weights_follow_classes_and_size_as_mmyolos_config_would_set_them():
+    _, ours = model_of("baselines/yolov5_s.py")
+    _, stock = model_of(
+        "baselines/yolov5_s.py",
+        **{
+            "model.bbox_head.type": "YOLOv5Head",
+            "model.bbox_head.loss_cls.loss_weight": 0.5 * 7 / 80,
+            "model.bbox_head.loss_obj.loss_weight": (96 / 640) ** 2,
+        },
+    )
+    stock.load_state_dict(ours.state_dict())
+    torch.testing.assert_close(losses_of(ours, batch()), losses_of(stock, batch()))
+
+
+def test_gflops_count_a_multiply_add_twice():
+    _, model = model_of("baselines/yolov5_s.py")
+    multiply_adds = []
+    for conv in (module for module in model.modules() if isinstance(module, nn.Conv2d)):
+        conv.register_forward_hook(
+            lambda conv, _, out: multiply_adds.append(out.numel() * conv.weight[0].numel())
+        )
+    assert count_gflops(model, 3, 64) == pytest.approx(2 * sum(multiply_adds) / 1e9)
