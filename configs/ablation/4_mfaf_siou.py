@@ -1,3 +1,5 @@
 _base_ = "2_mfaf.py"
 
-model = dict(bbox_head=dict(loss_bbox=dict(_delete_=True, type="SIoULoss", theta=4, loss_weight=0.05)))
+model = dict(
+    bbox_head=dict(loss_bbox=dict(_delete_=True, type="SIoULoss", theta=4, loss_weight=0.05))
+)

@@ -16,7 +16,9 @@ def truth_of(boxes, labels, crowd=None):
 
 
 def found_of(boxes, scores, labels):
-    return Detections(np.array(boxes, float).reshape(-1, 4), np.array(scores), np.array(labels, int))
+    return Detections(
+        np.array(boxes, float).reshape(-1, 4), np.array(scores), np.array(labels, int)
+    )
 
 
 def random_case(rng):

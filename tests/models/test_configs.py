@@ -81,7 +81,9 @@ def test_every_parameter_is_optimised_and_gets_a_gradient(name, channels):
     optimised = [id(p) for group in groups for p in group["params"]]
     assert sorted(optimised) == sorted(map(id, model.parameters()))
     (sum(losses_of(model, batch(channels)).values()) + model.oddly_named.sum()).backward()
-    assert [name for name, p in model.named_parameters() if p.grad is None or not p.grad.any()] == []
+    assert [
+        name for name, p in model.named_parameters() if p.grad is None or not p.grad.any()
+    ] == []
 
 
 @pytest.mark.parametrize(

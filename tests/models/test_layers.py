@@ -78,7 +78,9 @@ def test_c3_joins_a_chain_of_bottlenecks_with_a_bypass():
 def test_residuals_are_in_the_backbone_only():
     backbone = models.GhostCSPDarknet(widen_factor=0.25, deepen_factor=0.33)
     channels = [256, 512, 1024]
-    neck = models.ImprovedPAFPN(True, in_channels=channels, out_channels=channels, widen_factor=0.25)
+    neck = models.ImprovedPAFPN(
+        True, in_channels=channels, out_channels=channels, widen_factor=0.25
+    )
     for network, expected in ((backbone, {True}), (neck, {False})):
         blocks = [m for m in network.modules() if isinstance(m, models.SEGhostBottleneck)]
         assert {block.add_identity for block in blocks} == expected
@@ -89,7 +91,9 @@ def test_coordinate_attention_follows_eq_19_to_24():
     layer, x = randomised(models.CoordinateAttention(16)), torch.randn(16, 5, 7)
     z_h = torch.stack([x[:, h, :].sum(1) / 7 for h in range(5)], 1)
     z_w = torch.stack([x[:, :, w].sum(1) / 5 for w in range(7)], 1)
-    f = torch.relu(batch_norm(layer.shared.weight[..., 0, 0] @ torch.cat([z_h, z_w], 1), layer.norm))
+    f = torch.relu(
+        batch_norm(layer.shared.weight[..., 0, 0] @ torch.cat([z_h, z_w], 1), layer.norm)
+    )
     g_h = torch.sigmoid(layer.rows.weight[..., 0, 0] @ f[:, :5] + layer.rows.bias[:, None])
     g_w = torch.sigmoid(layer.columns.weight[..., 0, 0] @ f[:, 5:] + layer.columns.bias[:, None])
     y = torch.empty_like(x)

@@ -13,7 +13,11 @@ val_dataloader = dict(
     num_workers="auto",
     dataset=dict(
         type="WholeImages",
-        pipeline=[dict(type="LoadScene"), dict(type="Letterbox", fill=0), dict(type="mmdet.PackDetInputs")],
+        pipeline=[
+            dict(type="LoadScene"),
+            dict(type="Letterbox", fill=0),
+            dict(type="mmdet.PackDetInputs"),
+        ],
     ),
 )
 test_dataloader = val_dataloader

@@ -18,7 +18,12 @@ train_dataloader = dict(
         pipeline=[
             *load,
             dict(type="Mosaic", pre_transform=load),
-            dict(type="YOLOv5RandomAffine", max_rotate_degree=0, max_shear_degree=0, scaling_ratio_range=(0.5, 1.5)),
+            dict(
+                type="YOLOv5RandomAffine",
+                max_rotate_degree=0,
+                max_shear_degree=0,
+                scaling_ratio_range=(0.5, 1.5),
+            ),
             *finish,
         ],
         # The paper keeps mosaic to the end; 0.05 would drop it for the last twentieth.

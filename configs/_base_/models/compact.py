@@ -2,7 +2,9 @@ model = dict(
     type="YOLODetector",
     use_syncbn=False,
     data_preprocessor=dict(type="YOLOv5DetDataPreprocessor", mean=[0.0], std=[64.0]),
-    backbone=dict(type="CompactBackbone", input_channels=1, widths=[32, 64, 96, 128], depths=[1, 2, 2, 3]),
+    backbone=dict(
+        type="CompactBackbone", input_channels=1, widths=[32, 64, 96, 128], depths=[1, 2, 2, 3]
+    ),
     neck=dict(type="CompactNeck", in_channels=[64, 96, 128], adaptive=False),
     bbox_head=dict(
         type="QualityHead",

@@ -9,7 +9,9 @@ optim_wrapper = dict(
     clip_grad=dict(max_norm=10),
 )
 default_hooks = dict(
-    param_scheduler=dict(type="ScheduleHook", warmup_epochs=3, warmup_bias_lr=0.1, final_factor=0.01),
+    param_scheduler=dict(
+        type="ScheduleHook", warmup_epochs=3, warmup_bias_lr=0.1, final_factor=0.01
+    ),
     ema=dict(type="EMAHook", ema_type="FusedEMA", momentum=0.0001, gamma=2000),
     logger=dict(type="ProgressHook"),
     checkpoint=dict(type="WholeCheckpointHook", interval=1, priority="VERY_LOW"),

@@ -52,4 +52,6 @@ def run(args: argparse.Namespace) -> None:
         cfg.auto_scale_lr.enable = True
     folder = train(cfg, args.launcher, started)
     if is_main_process():
-        print(f"Trained. To score it: sar-aircraft test {folder / 'config.py'} {folder / 'best.pth'}")
+        print(
+            f"Trained. To score it: sar-aircraft test {folder / 'config.py'} {folder / 'best.pth'}"
+        )

@@ -49,6 +49,7 @@ class PackedCrops(Dataset[dict[str, Any]]):
         source: Source,
         cache_file: Path,
         canvas: int | str = "auto",
+        epoch_views: int | None = None,
         context: tuple[int, int] = (16, 64),
         background: float = 0.2,
         zoom: float = 1.4,
@@ -89,7 +90,8 @@ class PackedCrops(Dataset[dict[str, Any]]):
         )
         cell_areas = (sizes + np.mean(context)).clip(SMALLEST_CELL, self.canvas).prod(1)
         self._cell_area = float(cell_areas.mean())
-        epoch_area = _VIEWS_AN_EPOCH * max(len(sizes), 500) * self._cell_area / (1 - background)
+        views = epoch_views or _VIEWS_AN_EPOCH * max(len(sizes), 500)
+        epoch_area = views * self._cell_area / (1 - background)
         self._length = int(np.ceil(epoch_area / self.canvas**2))
 
     def __len__(self) -> int:
@@ -145,7 +147,9 @@ class PackedCrops(Dataset[dict[str, Any]]):
         images = _weighted_choice(rng, self._image_odds, count)
         return images, np.tile(rng.random((count, 2)) * self.cache.sizes[images], 2)
 
-    def _augmented(self, rng: np.random.Generator, images: np.ndarray, subjects: np.ndarray) -> Views:
+    def _augmented(
+        self, rng: np.random.Generator, images: np.ndarray, subjects: np.ndarray
+    ) -> Views:
         count = len(images)
         zooms = _factors(rng, self.zoom, (count, 1)) * _factors(rng, self.stretch, (count, 2))
         # Resampling smooths speckle, so some crops stay as sharp as the images will be in use.
@@ -154,12 +158,20 @@ class PackedCrops(Dataset[dict[str, Any]]):
         return Views(images, subjects, zooms, rng.random(count) < self.transpose)
 
     def _render(
-        self, rng: np.random.Generator, views: Views, cells: np.ndarray, canvases: int, *, jitter: bool
+        self,
+        rng: np.random.Generator,
+        views: Views,
+        cells: np.ndarray,
+        canvases: int,
+        *,
+        jitter: bool,
     ) -> tuple[torch.Tensor, np.ndarray, np.ndarray]:
         """Paint cells of (canvas, x, y, width, height). Also gives the corner that each shows."""
         spans = _swap(cells[:, 3:], views.transposed) / np.abs(views.zooms)
         limits = self.cache.sizes[views.images]
-        corners = views.subjects[:, :2] - rng.random(spans.shape) * (spans - box_sizes(views.subjects))
+        corners = views.subjects[:, :2] - rng.random(spans.shape) * (
+            spans - box_sizes(views.subjects)
+        )
         corners = np.rint(corners.clip(0, np.maximum(limits - spans, 0)))
         # In the image, the point that lands on the cell's top left corner.
         origins = corners + spans * (views.zooms < 0)

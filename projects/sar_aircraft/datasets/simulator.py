@@ -88,7 +88,9 @@ def _ground(rng: np.random.Generator, size: int) -> tuple[np.ndarray, list[tuple
         x, y = rng.integers(0, size, 2).tolist()
         width, height = rng.permutation([rng.integers(8, 20), rng.integers(30, 90)]).tolist()
         cv2.rectangle(power, (x, y), (x + width, y + height), rng.uniform(4, 9), cv2.FILLED)
-        cv2.line(power, (x, y), (x, y + height), rng.uniform(30, 90), 2)  # The wall facing the radar.
+        cv2.line(
+            power, (x, y), (x, y + height), rng.uniform(30, 90), 2
+        )  # The wall facing the radar.
         terminals.append((x, y, x + width, y + height))
     return power, terminals
 
@@ -104,7 +106,9 @@ def _scatterers(rng: np.random.Generator, airframe: Airframe) -> tuple[np.ndarra
     strengths = np.array([35.0] * len(fuselage) + 2 * side_power)
     heading = rng.uniform(0, 2 * np.pi)
     cos, sin = np.cos(heading), np.sin(heading)
-    return points @ np.array([[cos, sin], [-sin, cos]]), strengths * rng.lognormal(0, 0.4, len(points))
+    return points @ np.array([[cos, sin], [-sin, cos]]), strengths * rng.lognormal(
+        0, 0.4, len(points)
+    )
 
 
 def write_simulated_set(folder: Path, images: int, size: int = 256, seed: int = 0) -> None:

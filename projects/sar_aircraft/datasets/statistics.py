@@ -19,7 +19,9 @@ _SMALL_OBJECT = 10.0
 def object_sizes(samples: Sequence[Sample], model_input: ModelInput | None = None) -> np.ndarray:
     """(width, height) of every object, in image pixels or as a model sees it."""
     sizes = [
-        box_sizes(np.array([found.box for found in sample.objects if not found.crowd]).reshape(-1, 4))
+        box_sizes(
+            np.array([found.box for found in sample.objects if not found.crowd]).reshape(-1, 4)
+        )
         * (model_input.factor(sample.width, sample.height) if model_input else 1)
         for sample in samples
     ]

@@ -75,7 +75,9 @@ class Checkpoint:
         try:
             model.load_state_dict(self.content["state_dict"])
         except (KeyError, RuntimeError) as error:
-            raise UserError(f"{self.path}: its weights do not fit the model it describes.") from error
+            raise UserError(
+                f"{self.path}: its weights do not fit the model it describes."
+            ) from error
 
     def require_classes(self, needed: set[str], data: Path) -> None:
         if unknown := sorted(needed - set(self.classes)):

@@ -53,7 +53,9 @@ def load_config(name: str | Path, options: Mapping[str, Any] | None = None) -> C
         cfg = Config.fromfile(path, format_python_code=False)
     except Exception as error:  # A config is a program: it can raise anything.
         reason = " ".join(str(error).split())
-        raise UserError(f"{path}: not a working config ({type(error).__name__}: {reason}).") from error
+        raise UserError(
+            f"{path}: not a working config ({type(error).__name__}: {reason})."
+        ) from error
     if missing := [key for key in _REQUIRED_KEYS if key not in cfg]:
         raise UserError(
             f"{path}: has no {', '.join(missing)}. Inherit from one of ours, as in "

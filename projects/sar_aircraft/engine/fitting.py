@@ -84,7 +84,9 @@ def _fit_anchors(generator: dict[str, Any], sizes: np.ndarray) -> None:
     elif kind == "AnchorGenerator":
         # A pyramid doubles at each level, so only its foot and its shapes are free.
         foot = round(float(np.clip(small / generator["strides"][0], 1.5, 8)), 2)
-        generator.update({"scales": [foot]} if "scales" in generator else {"octave_base_scale": foot})
+        generator.update(
+            {"scales": [foot]} if "scales" in generator else {"octave_base_scale": foot}
+        )
         shapes = np.quantile(sizes[:, 1] / sizes[:, 0], [1 / 6, 1 / 2, 5 / 6])
         generator["ratios"] = shapes.round(2).tolist()
     elif kind == "SSDAnchorGenerator":

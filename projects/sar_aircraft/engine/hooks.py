@@ -91,7 +91,12 @@ class ProgressHook(Hook):
         runner.logger.info(f"epoch {runner.epoch + 1}  {scores}")
 
     def _after_iter(
-        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None, mode: str = ""
+        self,
+        runner: Any,
+        batch_idx: int,
+        data_batch: Any = None,
+        outputs: Any = None,
+        mode: str = "",
     ) -> None:
         if self._line_is_due():
             batches = len(getattr(runner, f"{mode}_dataloader"))

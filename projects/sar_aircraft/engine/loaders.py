@@ -55,7 +55,9 @@ def build_loader(
 
         on_cpu = get_device() == "cpu"
         if options["num_workers"] == "auto":  # On a CPU, workers only take cores from the network.
-            options["num_workers"] = 0 if on_cpu else min(8, (os.cpu_count() or 1) // get_world_size())
+            options["num_workers"] = (
+                0 if on_cpu else min(8, (os.cpu_count() or 1) // get_world_size())
+            )
         options.setdefault("pin_memory", not on_cpu)
         sampler = (
             DefaultSampler(dataset, shuffle=False, seed=0)

@@ -19,7 +19,11 @@ class HardBackgroundHook(Hook):
     """
 
     def __init__(
-        self, effort: float = 0.15, begin: float = 0.1, min_score: float = 0.15, capacity: int = 1000
+        self,
+        effort: float = 0.15,
+        begin: float = 0.1,
+        min_score: float = 0.15,
+        capacity: int = 1000,
     ) -> None:
         self.effort, self.begin, self.min_score, self.capacity = effort, begin, min_score, capacity
 

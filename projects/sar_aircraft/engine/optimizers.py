@@ -38,7 +38,11 @@ class GroupedOptimizerConstructor:
             vector_role = "bias" if name.endswith("bias") else "gain"
             roles["weight" if parameter.ndim > 1 else vector_role].append(parameter)
         groups = [
-            {"params": roles[role], "role": role, **({} if role == "weight" else {"weight_decay": 0})}
+            {
+                "params": roles[role],
+                "role": role,
+                **({} if role == "weight" else {"weight_decay": 0}),
+            }
             for role in ("weight", "gain", "bias")
             if roles[role]
         ]
@@ -55,7 +59,9 @@ def orthogonalize(matrices: Tensor) -> Tensor:
         x = x.bfloat16()
     for _ in range(5):
         gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        x = torch.baddbmm(
+            x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
+        )
     return (x.mT if tall else x).to(matrices.dtype)
 
 

@@ -44,7 +44,9 @@ def _claim(folder: Path, results: Sequence[str], or_next: bool, advice: str) -> 
         except Timeout:
             if or_next:
                 continue
-            raise UserError(f"{candidate}: another run is using it. Give another --work-dir.") from None
+            raise UserError(
+                f"{candidate}: another run is using it. Give another --work-dir."
+            ) from None
         try:
             if not (present := [name for name in results if (candidate / name).exists()]):
                 yield candidate

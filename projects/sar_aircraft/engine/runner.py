@@ -31,8 +31,6 @@ def join_processes(launcher: str) -> None:
         init_dist(launcher)
 
 
-
-
 class DetectorRunner(Runner):
     def __init__(self, cfg: Config, folder: Path, launcher: str, **parts: Any) -> None:
         self.source = cfg.filename
@@ -120,8 +118,11 @@ class DetectorRunner(Runner):
         self.train_loop.load_state_dict(content["training"]["loop"])
         # Only the moments come back: rates follow the config, so a diverging run can be slowed.
         state = self.optim_wrapper.state_dict()
-        state |= {key: content["optimizer"][key] for key in state.keys() & {"state", "loss_scaler"}
-                  if key in content["optimizer"]}
+        state |= {
+            key: content["optimizer"][key]
+            for key in state.keys() & {"state", "loss_scaler"}
+            if key in content["optimizer"]
+        }
         self.optim_wrapper.load_state_dict(state)
         self.logger.info(f"Resumed from {self.resume_from.path} after epoch {self.epoch}")
 
@@ -131,7 +132,8 @@ class DetectorRunner(Runner):
         if not all(value.isfinite().all() for value in weights.values()):
             raise diverged(self.epoch)
         content = {
-            "meta": self.description | {"epoch": self.epoch + 1, "iter": self.iter, "seed": self.seed},
+            "meta": self.description
+            | {"epoch": self.epoch + 1, "iter": self.iter, "seed": self.seed},
             "state_dict": weights,
             "optimizer": self.optim_wrapper.state_dict(),
             "training": {

@@ -70,7 +70,9 @@ def _work_folder(cfg: Config) -> AbstractContextManager[Path]:
     folder = Path(given) if given else Path("work_dirs", Path(cfg.filename).stem)
     if resume and not given:
         folder = run_folder.latest(folder) if resume is True else Path(resume).parent
-    continues_here = resume is True or (resume and Path(resume).parent.resolve() == folder.resolve())
+    continues_here = resume is True or (
+        resume and Path(resume).parent.resolve() == folder.resolve()
+    )
     return run_folder.claim(
         folder,
         () if continues_here else (LAST, BEST),
@@ -85,7 +87,9 @@ def _checkpoint_to_resume(cfg: Config, folder: Path) -> Checkpoint | None:
         return None
     checkpoint = Checkpoint.read(folder / LAST if resume is True else resume)
     if "training" not in checkpoint.content:
-        raise UserError(f"{checkpoint.path}: holds weights only. Resume from {LAST}, or use --from.")
+        raise UserError(
+            f"{checkpoint.path}: holds weights only. Resume from {LAST}, or use --from."
+        )
     return checkpoint
 
 
@@ -133,10 +137,15 @@ def _optim_wrapper(cfg: Config) -> dict[str, Any]:
     if not mixed:
         return cfg.optim_wrapper
     in_bfloat16 = device == "cpu" or has_fast_bfloat16(device)
-    return {**cfg.optim_wrapper, "type": "Bfloat16OptimWrapper" if in_bfloat16 else "AmpOptimWrapper"}
+    return {
+        **cfg.optim_wrapper,
+        "type": "Bfloat16OptimWrapper" if in_bfloat16 else "AmpOptimWrapper",
+    }
 
 
-def _build_runner(cfg: Config, splits: dict[str, Split], folder: Path, launcher: str) -> DetectorRunner:
+def _build_runner(
+    cfg: Config, splits: dict[str, Split], folder: Path, launcher: str
+) -> DetectorRunner:
     classes, model_input = tuple(cfg.data.classes), ModelInput(**cfg.model_input)
 
     def source(split: str) -> Source:
@@ -155,7 +164,9 @@ def _build_runner(cfg: Config, splits: dict[str, Split], folder: Path, launcher:
         cfg,
         folder,
         launcher,
-        train_dataloader=build_loader(cfg.train_dataloader, source("train"), folder, cfg.randomness.seed),
+        train_dataloader=build_loader(
+            cfg.train_dataloader, source("train"), folder, cfg.randomness.seed
+        ),
         train_cfg=cfg.train_cfg,
         optim_wrapper=_optim_wrapper(cfg),
         auto_scale_lr=cfg.get("auto_scale_lr"),
@@ -167,7 +178,9 @@ def _build_runner(cfg: Config, splits: dict[str, Split], folder: Path, launcher:
     return runner
 
 
-def _announce(runner: DetectorRunner, cfg: Config, labels: LabelSet, splits: dict[str, Split]) -> None:
+def _announce(
+    runner: DetectorRunner, cfg: Config, labels: LabelSet, splits: dict[str, Split]
+) -> None:
     lines = [
         f"{labels.root}: {labels.format} labels; classes: {', '.join(cfg.data.classes)}",
         *labels.shown_notes(),
@@ -183,6 +196,10 @@ def _announce(runner: DetectorRunner, cfg: Config, labels: LabelSet, splits: dic
 
 def _config_text(cfg: Config) -> str:
     """The fitted config, standing alone and free of this sitting's folder and flags."""
-    entries = {key: value for key, value in cfg.to_dict().items() if key not in ("work_dir", "resume")}
+    entries = {
+        key: value for key, value in cfg.to_dict().items() if key not in ("work_dir", "resume")
+    }
     entries["data"]["root"] = str(Path(cfg.data.root).expanduser().absolute())
-    return "".join(f"{key} = {pformat(value, sort_dicts=False)}\n" for key, value in entries.items())
+    return "".join(
+        f"{key} = {pformat(value, sort_dicts=False)}\n" for key, value in entries.items()
+    )

@@ -96,7 +96,9 @@ class Report:
     ) -> None:
         """Evenly spaced through the split, not chosen for looks."""
         count = len(self.found)
-        for index in np.linspace(0, count - 1, count if every else min(count, _EXAMPLES), dtype=int):
+        for index in np.linspace(
+            0, count - 1, count if every else min(count, _EXAMPLES), dtype=int
+        ):
             sample, found = self.split.samples[index], self.found[index]
             plots.plot_example(
                 load_image(sample.image),

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 _LOG_KNEE = 16.0
-_LOG_TABLE = np.rint(
-    255 * np.log1p(np.arange(256) / _LOG_KNEE) / np.log1p(255 / _LOG_KNEE)
-).astype(np.uint8)
+_LOG_TABLE = np.rint(255 * np.log1p(np.arange(256) / _LOG_KNEE) / np.log1p(255 / _LOG_KNEE)).astype(
+    np.uint8
+)
 
 
 def lee_filter(image: np.ndarray, window: int, looks: float = 1.0) -> np.ndarray:

@@ -93,6 +93,8 @@ def is_grey(path: Path) -> bool:
     """Whether an image has one band, or bands that repeat each other up to JPEG's error."""
     with Raster(path) as raster:
         width, height = min(raster.width, 512), min(raster.height, 512)
-        values = raster.read((raster.width - width) // 2, (raster.height - height) // 2, width, height)
+        values = raster.read(
+            (raster.width - width) // 2, (raster.height - height) // 2, width, height
+        )
     bands = np.nan_to_num(np.abs(values).astype(np.float64), posinf=0)
     return bool(np.ptp(bands, axis=0).mean() <= 0.02 * bands.mean())

@@ -101,5 +101,7 @@ def blank_sample(height: int, width: int) -> DetDataSample:
 def count_gflops(model: nn.Module, channels: int, size: int) -> float:
     """Convolutions and matrix products on one square input; a multiply-add counts as two."""
     with FlopCounterMode(display=False) as counter, torch.no_grad():
-        model.eval()(torch.zeros(1, channels, size, size), [blank_sample(size, size)], mode="tensor")
+        model.eval()(
+            torch.zeros(1, channels, size, size), [blank_sample(size, size)], mode="tensor"
+        )
     return counter.get_total_flops() / 1e9

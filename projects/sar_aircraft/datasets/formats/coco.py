@@ -77,7 +77,9 @@ def _read_file(layout: Layout, path: Path, split: str, labels: LabelSet) -> None
 
 def _object(record: dict[str, Any], names: dict[str, str], where: str) -> LabelledObject:
     if (name := names.get(str(record["category_id"]))) is None:
-        raise UserError(f"{where}: category_id {record['category_id']} is not among the categories.")
+        raise UserError(
+            f"{where}: category_id {record['category_id']} is not among the categories."
+        )
     if len(record.get("bbox") or ()) != 4:
         raise UserError(f"{where}: expected a bbox of [x, y, width, height]. Mend the label.")
     x, y, width, height = (parse_number(value, where) for value in record["bbox"])

@@ -37,7 +37,9 @@ def read(layout: Layout) -> LabelSet:
 
     used = sum(map(len, labels.splits.values()))
     if used < len(files):
-        labels.notes.append(f"{len(files) - used} label files are in no split list and are not used.")
+        labels.notes.append(
+            f"{len(files) - used} label files are in no split list and are not used."
+        )
     stems = {path.stem for path in files}
     folders = {folder for path in files for folder in image_folders(path.parent)}
     if unlabelled := sum(len(layout.images[folder].keys() - stems) for folder in folders):
@@ -81,7 +83,9 @@ def _box(element: Element, where: str) -> Box:
         return x1, y1, x2, y2
     points = [(point.text or "").split(",") for point in element.iterfind("points/point")]
     if len(points) < 2 or any(len(point) != 2 for point in points):
-        raise UserError(f"{where}: expected a <bndbox>, or <points> of the form x,y. Mend the label.")
+        raise UserError(
+            f"{where}: expected a <bndbox>, or <points> of the form x,y. Mend the label."
+        )
     return envelope([parse_number(text, where) for point in points for text in point])
 
 

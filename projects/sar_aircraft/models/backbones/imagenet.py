@@ -31,7 +31,9 @@ def _create(model_name: str, *, pretrained: bool, **options: Any) -> nn.Module:
 
 @MODELS.register_module()
 class TimmBackbone(BaseModule):
-    def __init__(self, model_name: str, out_indices: Sequence[int], pretrained: bool = True) -> None:
+    def __init__(
+        self, model_name: str, out_indices: Sequence[int], pretrained: bool = True
+    ) -> None:
         super().__init__()
         self.model_name, self.pretrained = model_name, pretrained
         self.options = {"features_only": True, "out_indices": tuple(out_indices)}

@@ -93,7 +93,9 @@ class QualityHead(nn.Module):
         results = []
         for boxes, scores, sample in zip(all_boxes, all_scores, samples, strict=True):
             cells, labels = (scores > self.test_cfg["score_thr"]).nonzero(as_tuple=True)
-            guesses = Detections(boxes[cells].numpy(), scores[cells, labels].numpy(), labels.numpy())
+            guesses = Detections(
+                boxes[cells].numpy(), scores[cells, labels].numpy(), labels.numpy()
+            )
             found = merge_duplicates(guesses, self.test_cfg["iou_threshold"])
             height, width = sample.img_shape
             kept = found.boxes.clip(0, (width, height) * 2)

@@ -9,7 +9,11 @@ YOLO_ACTIVATION: dict[str, Any] = {"type": "SiLU", "inplace": True}
 
 def yolo_conv(in_channels: int, out_channels: int, kernel_size: int, **options: Any) -> ConvModule:
     """YOLOv5's convolution, batch norm and SiLU."""
-    defaults = {"padding": (kernel_size - 1) // 2, "norm_cfg": YOLO_NORM, "act_cfg": YOLO_ACTIVATION}
+    defaults = {
+        "padding": (kernel_size - 1) // 2,
+        "norm_cfg": YOLO_NORM,
+        "act_cfg": YOLO_ACTIVATION,
+    }
     return ConvModule(in_channels, out_channels, kernel_size, **(defaults | options))
 
 

@@ -18,7 +18,12 @@ class GhostConv(nn.Module):
     """Half the channels by convolution, the rest from those by a depthwise one (Han et al. 2020)."""
 
     def __init__(
-        self, in_channels: int, out_channels: int, kernel_size: int = 1, stride: int = 1, **cfgs: Any
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int = 1,
+        stride: int = 1,
+        **cfgs: Any,
     ) -> None:
         super().__init__()
         if out_channels % 2:

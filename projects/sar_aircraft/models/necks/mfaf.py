@@ -16,7 +16,9 @@ class AdaptiveFusion(nn.Module):
 
     def __init__(self, channels: int, count: int, se_ratio: int | None) -> None:
         super().__init__()
-        self.attention = SqueezeExcitation(count * channels, se_ratio) if se_ratio else nn.Identity()
+        self.attention = (
+            SqueezeExcitation(count * channels, se_ratio) if se_ratio else nn.Identity()
+        )
         self.weigh = nn.Conv2d(count * channels, count, 1)
 
     def forward(self, maps: list[Tensor]) -> Tensor:

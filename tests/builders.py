@@ -1,0 +1,153 @@
+"""Small data sets in each format's real layout, and short runs of the command line."""
+
+import json
+from pathlib import Path
+
+import cv2
+import numpy as np
+import rasterio
+
+from sar_aircraft.cli import main
+
+WIDTH, HEIGHT = 200, 100
+# By image. The third has no objects.
+OBJECTS = {
+    "a": [("A220", (10, 20, 50, 60)), ("Boeing737", (100, 10, 160, 90))],
+    "b": [("A220", (0, 0, 40, 30))],
+    "c": [],
+}
+NAMES = ["Boeing737", "A220"]
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode())
+    return path
+
+
+def write_image(path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pixels = np.random.default_rng(0).integers(1, 255, (HEIGHT, WIDTH), np.uint8)
+    cv2.imencode(path.suffix.lower(), pixels)[1].tofile(path)
+
+
+def write_raster(path, bands, **profile):
+    bands = bands.reshape(-1, *bands.shape[-2:])
+    count, height, width = bands.shape
+    with rasterio.open(
+        path, "w", "GTiff", width, height, count, dtype=bands.dtype, **profile
+    ) as file:
+        file.write(bands)
+    return path
+
+
+def voc(root):
+    for stem, objects in OBJECTS.items():
+        write_image(root / "JPEGImages" / f"{stem}.jpg")
+        body = "".join(
+            f"<object>\n<name>{name}</name><bndbox><xmin>{x1}</xmin><ymin>{y1}</ymin>"
+            f"<xmax>{x2}</xmax><ymax>{y2}</ymax></bndbox></object>\n"
+            for name, (x1, y1, x2, y2) in objects
+        )
+        head = "<filename>wrong.jpg</filename><size><width>1</width><height>1</height></size>"
+        write(root / "Annotations" / f"{stem}.xml", f"<annotation>{head}\n{body}</annotation>")
+    return root
+
+
+def gaofen(root):
+    for stem, objects in OBJECTS.items():
+        write_image(root / "images" / f"{stem}.tif")
+        body = "".join(
+            f"<object><possibleresult><name>{name.replace('737', '737-800')}</name></possibleresult>"
+            + "<points>"
+            + "".join(
+                f"<point>{x:f}, {y:f}</point>"
+                for x, y in ((x1, y1), (x1, y2), (x2, y2), (x2, y1), (x1, y1))
+            )
+            + "</points></object>\n"
+            for name, (x1, y1, x2, y2) in objects
+        )
+        write(root / "gt" / f"{stem}.xml", f"<annotation><objects>{body}</objects></annotation>")
+    write_image(root / "unlabelled" / "z.tif")
+    write(root / "submission_examples" / "z.xml", "<annotation><objects/></annotation>")
+    return root
+
+
+def yolo(root, images="images/train", labels="labels/train", listed="images/train"):
+    for stem, objects in OBJECTS.items():
+        write_image(root / images / f"{stem}.PNG")
+        rows = (
+            f"{NAMES.index(name)} {(x1 + x2) / 2 / WIDTH} {(y1 + y2) / 2 / HEIGHT} "
+            f"{(x2 - x1) / WIDTH} {(y2 - y1) / HEIGHT}\n"
+            for name, (x1, y1, x2, y2) in objects
+        )
+        write(root / labels / f"{stem}.txt", "".join(rows))
+    write(root / "data.yaml", f"path: /another/machine\ntrain: {listed}\nnames: {NAMES}\n")
+    return root
+
+
+def roboflow(root):
+    return yolo(root, "train/images", "train/labels", "../train/images")
+
+
+def coco(root, split="train", ids=(7, 3)):
+    document = {
+        "categories": [{"id": i, "name": name} for i, name in zip(ids, NAMES, strict=True)],
+        "images": [{"id": n, "file_name": f"{stem}.jpg"} for n, stem in enumerate(OBJECTS)],
+        "annotations": [
+            {
+                "image_id": n,
+                "category_id": ids[NAMES.index(name)],
+                "bbox": [x1, y1, x2 - x1, y2 - y1],
+            }
+            for n, objects in enumerate(OBJECTS.values())
+            for name, (x1, y1, x2, y2) in objects
+        ],
+    }
+    for stem in OBJECTS:
+        write_image(root / f"{split}2017" / f"{stem}.jpg")
+    write(root / "annotations" / f"instances_{split}2017.json", json.dumps(document, indent=1))
+    return root
+
+
+def replace_in(path: Path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new, 1))
+
+
+PAPER = "improved_yolov5/improved_yolov5_n.py"
+FAST = "fast/compact.py"
+TINY = {
+    PAPER: ["model_input.size=64", "train_dataloader.batch_size=3", "train_cfg.val_interval=1"],
+    FAST: [
+        "model.backbone.widths=[8,16,16,16]",
+        "model.backbone.depths=[0,1,0,0]",
+        "model.neck.in_channels=[16,16,16]",
+        "model.bbox_head.in_channels=16",
+        "train_dataloader.dataset.canvas=96",
+        "train_dataloader.dataset.epoch_views=60",
+        "train_dataloader.batch_size=4",
+        "train_cfg.val_interval=1",
+    ],
+}
+
+
+def train_arguments(config, data, folder, *options, epochs=1, flags=()):
+    settings = [*TINY.get(config, ()), f"train_cfg.max_epochs={epochs}", *options]
+    arguments = [config, "--data", data, "--work-dir", folder, *flags, "--cfg-options", *settings]
+    return list(map(str, arguments))
+
+
+def train(*arguments, **options):
+    return main(["train", *train_arguments(*arguments, **options)])
+
+
+def run(*arguments):
+    return main(list(map(str, arguments)))
+
+
+def only_message(capsys):
+    """What a refused command said. It must be one line."""
+    (line,) = capsys.readouterr().err.splitlines()
+    return line

@@ -1,0 +1,193 @@
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import builders
+import pytest
+import timm
+import torch
+from builders import FAST, PAPER, only_message, run, train
+
+from sar_aircraft.datasets.simulator import write_simulated_set
+from sar_aircraft.engine.checkpoint import Checkpoint, read_plain
+from sar_aircraft.models import TimmBackbone, TimmSSDVGG
+from sar_aircraft.models.description import nested_dicts
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+def metrics_in(folder):
+    return json.loads((folder / "metrics.json").read_text())
+
+
+def test_training_learns_and_testing_reports(tmp_path, capsys):
+    write_simulated_set(data := tmp_path / "data", images=100, size=128)
+    for path in data.rglob("*.xml"):  # One class: types take longer to learn than a test has.
+        path.write_text(re.sub("<name>.*</name>", "<name>$plane^$</name>", path.read_text()))
+    options = ["train_dataloader.dataset.epoch_views=5000", "default_hooks.logger.interval=100"]
+    assert train(FAST, data, tmp_path / "run", *options) == 0
+    assert "time left" in capsys.readouterr().out
+    assert run("test", tmp_path / "run/config.py", tmp_path / "run/best.pth") == 0
+
+    metrics = metrics_in(results := tmp_path / "run/test")
+    assert (metrics["split"], metrics["images"]) == ("test", 10)
+    assert metrics["AP50"]["$plane^$"] == metrics["mAP50"] > 0.7
+    assert metrics["threshold"] == Checkpoint.read(tmp_path / "run/best.pth").threshold
+    printed = capsys.readouterr().out
+    assert "Scores on the test split (8:1:1, seed 0; 10 images)" in printed
+    assert f"| {metrics['mAP50']:.3f} | {metrics['mAP75']:.3f} |" in printed
+    assert {"pr_curves.png", "confusion.png", "table.md"} <= {
+        path.name for path in results.iterdir()
+    }
+    assert len(list((results / "pictures").iterdir())) == 6
+
+    assert (
+        run("test", tmp_path / "run/config.py", tmp_path / "run/last.pth", "--work-dir", results)
+        == 1
+    )
+    assert metrics_in(results) == metrics
+
+
+@pytest.mark.parametrize(
+    "name", ["faster_rcnn_r50", "retinanet_r50", "ssd300_vgg16", "yolov3_d53", "yolov5_s"]
+)
+def test_each_baseline_trains_and_tests_on_other_data(name, tmp_path, capsys):
+    config, data = f"baselines/{name}.py", builders.coco(tmp_path / "data")
+    options = ["train_dataloader.batch_size=1"]
+    options += [] if "ssd" in name else ["model_input.size=64"]
+    options += [] if "v5" in name else ["model.backbone.pretrained=False"]
+    assert train(config, data, tmp_path, *options) == 0
+    assert run("test", config, tmp_path / "best.pth", "--data", data) == 0
+    assert list(metrics_in(tmp_path / "test")["AP50"]) == ["A220", "Boeing737"]
+    parts = nested_dicts(Checkpoint.read(tmp_path / "best.pth").model)
+    assert {part["num_classes"] for part in parts if "num_classes" in part} == {2}
+    capsys.readouterr()
+    assert run("info", tmp_path / "best.pth", "--json") == 0
+    assert json.loads(capsys.readouterr().out)["classes"] == ["A220", "Boeing737"]
+    for checkpoint in tmp_path.glob("*.pth"):
+        checkpoint.unlink()  # Hundreds of megabytes.
+
+
+def test_imagenet_weights_are_asked_for_by_name_and_only_to_start_training(monkeypatch):
+    create, asked = timm.create_model, {}
+
+    def offline(name, pretrained=False, **options):
+        model = create(name, **options)
+        if pretrained:
+            asked[name] = model
+        return model
+
+    monkeypatch.setattr(timm, "create_model", offline)
+    resnet, vgg = TimmBackbone("resnet18.a1_in1k", (4,)), TimmSSDVGG("vgg16.tv_in1k", depth=16)
+    assert not asked
+    resnet.init_weights()
+    vgg.init_weights()
+    assert torch.equal(resnet.body.conv1.weight, asked["resnet18.a1_in1k"].conv1.weight)
+    assert torch.equal(vgg.features[28].weight, asked["vgg16.tv_in1k"].features[28].weight)
+
+
+def test_anchors_come_from_the_data_and_mixed_precision_runs(tmp_path):
+    data = builders.gaofen(tmp_path / "data")
+    builders.write(data / "ImageSets/Main/train.txt", "b\nc")
+    builders.write(data / "ImageSets/Main/val.txt", "a")
+    assert train(PAPER, data, tmp_path, flags=["--amp"]) == 0
+    anchors = Checkpoint.read(tmp_path / "best.pth").model["bbox_head"]["prior_generator"][
+        "base_sizes"
+    ]
+    assert anchors == [[[12.8, 9.6]] * 3] * 3  # 40 x 30 px, in 200 px resized to 64.
+
+
+@pytest.mark.parametrize(
+    ("options", "says"),
+    [
+        (["optim_wrapper.optimizer.lr=1e30"], "diverged in epoch 1"),
+        (["max_epochs=3"], "no such key"),
+        (["model_input.sise=3"], "no such key"),
+        (["model.backbone.colour=red"], "cannot be built"),
+        (["train_cfg.max_epochs=0"], "expected a positive number"),
+        (["model_input.size=320"], "either size"),
+    ],
+)
+def test_a_mistake_gets_one_message(options, says, scenes, tmp_path, capsys):
+    assert train(FAST, scenes, tmp_path, *options) == 1
+    assert says in only_message(capsys)
+    assert not list(tmp_path.glob("*.pth"))
+
+
+def test_a_damaged_image_in_a_worker_gets_one_message(scenes, tmp_path, capsys):
+    for image in shutil.copytree(scenes, data := tmp_path / "data").rglob("*.png"):
+        image.write_bytes(image.read_bytes()[:2000])
+    assert train(PAPER, data, tmp_path, "train_dataloader.num_workers=1") == 1
+    assert "cut short" in only_message(capsys)
+
+
+def test_a_set_with_no_objects_is_refused(tmp_path, capsys):
+    for label in builders.yolo(tmp_path).rglob("*.txt"):
+        label.write_text("")
+    assert train(FAST, tmp_path, tmp_path / "run") == 1
+    assert "no labelled object" in only_message(capsys)
+
+
+def test_info_reads_a_config_outside_the_checkout(tmp_path, capsys):
+    config = builders.write(tmp_path / "mine.py", "_base_ = 'sar_aircraft::baselines/yolov5_s.py'")
+    assert run("info", config, "--json") == 0
+    info = json.loads(capsys.readouterr().out)
+    assert (round(info["parameters"] / 1e6, 1), round(info["gflops"])) == (7.0, 16)
+    assert len(info["classes"]) == 7
+
+
+def test_two_cpu_processes_share_the_work(scenes, tmp_path):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    config, *flags = builders.train_arguments(
+        PAPER, scenes, tmp_path, "train_dataloader.batch_size=2"
+    )
+    environment = os.environ | {
+        "PYTHON": sys.executable,
+        "PORT": str(port),
+        "CUDA_VISIBLE_DEVICES": "",
+    }
+    command = [REPOSITORY / "tools/dist_train.sh", config, "2", *flags]
+    subprocess.run(command, env=environment, check=True, timeout=300)
+    assert read_plain(tmp_path / "last.pth")["meta"]["iter"] == 2  # 8 images, 2 x 2 a step.
+
+
+def test_a_wheel_trains_from_a_config_outside_the_checkout(scenes, tmp_path):
+    source = tmp_path / "source"
+    skipped = shutil.ignore_patterns(
+        ".*", "work_dirs", "build", "*.egg-info", "__pycache__", "data"
+    )
+    shutil.copytree(REPOSITORY, source, ignore=skipped)
+    build = [
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "--no-deps",
+        "--no-build-isolation",
+        "-q",
+        source,
+    ]
+    subprocess.run(build, cwd=tmp_path, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    builders.write(tmp_path / "mine.py", f"_base_ = 'sar_aircraft::{FAST}'")
+    _, *flags = builders.train_arguments(FAST, scenes, tmp_path / "run")
+    program = "import sys, sar_aircraft.cli as cli; print(cli.__file__); sys.exit(cli.main())"
+    done = subprocess.run(
+        [sys.executable, "-c", program, "train", "mine.py", *flags],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
+        check=True,
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout.startswith(str(tmp_path / "site"))
+    assert (tmp_path / "run/best.pth").exists()
