@@ -4,7 +4,7 @@ amp = "auto"  # On a GPU, and on a CPU with bfloat16 instructions.
 optim_wrapper = dict(
     type="OptimWrapper",
     constructor="GroupedOptimizerConstructor",
-    optimizer=dict(type="ConvMuon", lr=0.004, betas=(0.9, 0.99), weight_decay=0.05),
+    optimizer=dict(type="ConvMuon", lr=0.008, betas=(0.9, 0.99), weight_decay=0.05),
 )
 default_hooks = dict(
     param_scheduler=dict(type="ScheduleHook", warmup_epochs=0.2, hold=0.2, final_factor=0.01),

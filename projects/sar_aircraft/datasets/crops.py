@@ -202,7 +202,9 @@ class PackedCrops(Dataset[dict[str, Any]]):
         return np.rint(255 * curves).astype(np.uint8)
 
     def _targets(self, views: Views, origins: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        """Rows of (canvas, label, x1, y1, x2, y2) for every box that shows in a cell."""
+        """A row for every box that shows in a cell: canvas, label, x1, y1, x2, y2, and the 2x2
+        matrix that took directions in the image to directions on the canvas.
+        """
         starts, ends = self.first_box[views.images], self.first_box[views.images + 1]
         cell = np.repeat(np.arange(len(cells)), ends - starts)
         box = np.concatenate([np.arange(*span) for span in zip(starts, ends, strict=True)])
@@ -212,7 +214,9 @@ class PackedCrops(Dataset[dict[str, Any]]):
         shown = whole.clip(0, np.tile(cells[cell, 3:], 2))
         visible = box_areas(shown) / box_areas(whole)
         labels = np.where(visible >= _VISIBLE_ENOUGH, self.labels[box], IGNORED)
-        rows = np.column_stack([cells[cell, 0], labels, shown + np.tile(cells[cell, 1:3], 2)])
+        turns = _swap(views.zooms[cell, None] * np.eye(2), views.transposed[cell, None])
+        placed = shown + np.tile(cells[cell, 1:3], 2)
+        rows = np.column_stack([cells[cell, 0], labels, placed, turns.mT.reshape(-1, 4)])
         return rows[visible > 0].astype(np.float32)
 
 

@@ -43,7 +43,7 @@ class HardBackgroundHook(Hook):
             for index, (result, (image, x, y)) in enumerate(zip(results, windows, strict=True)):
                 found = to_detections(result.pred_instances)
                 boxes = found.boxes[found.scores >= self.min_score]
-                labelled = targets[targets[:, 0] == index, 2:]
+                labelled = targets[targets[:, 0] == index, 2:6]
                 alarms = boxes[covered(boxes[:, None], labelled).sum(1) < 0.3]
                 spots.append(np.insert(alarms + (x, y, x, y), 0, image, axis=1))
         shared = [np.concatenate(spots)[-self.capacity :]]

@@ -13,7 +13,7 @@ VALUE_KINDS = ("amplitude", "power", "db")
 # White is the scene's bright end. Raw radar has tails hundreds of times its mean, so white is
 # also held to a multiple of the mean. An ordinary 8-bit picture comes out nearly unchanged.
 _WHITE_QUANTILE = 0.9999
-_WHITE_OVER_MEAN = 12.0
+_WHITE_OVER_MEAN = (5.0, 20.0)
 _HIGHEST_DECIBELS = 120.0
 _BLOCK = 8
 
@@ -64,7 +64,9 @@ class Radiometry:
             return cls(kind, nodata, channels, 0.0)
         rank = int(_WHITE_QUANTILE * (valid.size - 1))
         valid.partition(rank)
-        white = min(float(valid[rank]), _WHITE_OVER_MEAN * float(valid[: rank + 1].mean()))
+        white = float(
+            np.clip(valid[rank], *np.multiply(_WHITE_OVER_MEAN, valid[: rank + 1].mean()))
+        )
         return cls(kind, nodata, channels, white)
 
     def to_bytes(self, values: np.ndarray) -> np.ndarray:

@@ -41,6 +41,7 @@ class QualityHead(nn.Module):
         self.tower = nn.Sequential(*(RepConv(in_channels, in_channels) for _ in range(depth)))
         self.classify = nn.Linear(in_channels, num_classes)
         self.regress = nn.Linear(in_channels, 4)
+        self.label_offset = nn.Parameter(torch.zeros(2))
         for layer, bias in ((self.classify, math.log(_INITIAL_SCORE)), (self.regress, 0.0)):
             nn.init.normal_(layer.weight, std=0.003)
             nn.init.constant_(layer.bias, bias)
@@ -60,10 +61,10 @@ class QualityHead(nn.Module):
         targets = batch["bboxes_labels"]
         is_object = targets[:, 1] >= 0
         images, labels = targets[is_object, :2].long().unbind(1)
-        boxes = box_convert(targets[is_object, 2:] / self.stride, "xyxy", "cxcywh")
+        boxes = self._target_boxes(targets[is_object])
         positive = assign(predicted, images, boxes, **self.train_cfg)
 
-        counted = self._outside(targets[~is_object], logits).flatten()
+        counted = self._outside(targets[~is_object, :6], logits).flatten()
         counted[positive.cells] = True
         logits = logits.flatten(0, 2)
         quality = torch.zeros_like(logits)
@@ -75,6 +76,18 @@ class QualityHead(nn.Module):
         )
         count = max(len(boxes), 1)
         return {"loss_cls": focal.sum() / count, "loss_bbox": box_loss / count}
+
+    def _target_boxes(self, targets: Tensor) -> Tensor:
+        """Labels in cells, with their offset from the objects turned back to its usual direction.
+
+        Many sets' labels sit a pixel or two to one side, from counting pixels from 1 or from the
+        labelling tool. A flip mirrors that offset, and the network cannot tell a flipped crop, so
+        its boxes would blur between the two sides. The offset is learnt with the weights.
+        """
+        boxes = box_convert(targets[:, 2:6] / self.stride, "xyxy", "cxcywh")
+        turns = targets[:, 6:].reshape(-1, 2, 2) if targets.shape[1] > 6 else torch.eye(2).to(boxes)
+        shift = self.label_offset - (turns * self.label_offset).sum(-1)
+        return torch.cat([boxes[:, :2] + shift, boxes[:, 2:]], dim=1)
 
     def _outside(self, regions: Tensor, logits: Tensor) -> Tensor:
         """The cells that touch none of the regions to ignore."""

@@ -29,7 +29,7 @@ class BalancedYOLOv5Head(YOLOv5Head):
         targets: Tensor,
         metas: Sequence[dict[str, Any]],
     ) -> dict[str, Tensor]:
-        objects = targets[targets[:, 1] >= 0]  # A negative label marks a region to ignore.
+        objects = targets[targets[:, 1] >= 0, :6]  # A negative label marks a region to ignore.
         losses = super().loss_by_feat(cls_scores, bbox_preds, objectnesses, objects, metas)
         height, width = metas[0]["batch_input_shape"]
         losses["loss_cls"] *= self.num_classes / _COCO_CLASSES
