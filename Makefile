@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := work_dirs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: install demo lint test
+.PHONY: install demo peers lint test
 
 install: .venv/installed
 
@@ -15,7 +15,16 @@ demo: install
 	$(BIN)/sar-aircraft data simulate $(DEMO)/scenes
 	$(BIN)/python tools/train.py configs/fast/improved_yolov5_n.py --data $(DEMO)/scenes --work-dir $(DEMO) --minutes 3
 	$(BIN)/python tools/test.py $(DEMO)/config.py $(DEMO)/best.pth
+	$(BIN)/sar-aircraft data simulate $(DEMO)/airport.tif --size 1536
+	$(BIN)/sar-aircraft detect $(DEMO)/airport.tif --model $(DEMO)/best.pth --backend torch --out $(DEMO)/airport.html --out $(DEMO)/airport.geojson
 	@echo "These scenes are simulated: the score shows that training works, and says nothing about real radar data."
+
+peers: .venv-peers/installed
+
+.venv-peers/installed:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install ultralytics sahi openvino nncf
+	touch $@
 
 lint: install
 	$(BIN)/ruff check .

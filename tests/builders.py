@@ -58,8 +58,8 @@ def gaofen(root):
     for stem, objects in OBJECTS.items():
         write_image(root / "images" / f"{stem}.tif")
         body = "".join(
-            f"<object><possibleresult><name>{name.replace('737', '737-800')}</name></possibleresult>"
-            + "<points>"
+            f"<object><possibleresult><name>{name.replace('737', '737-800')}</name>"
+            + "</possibleresult><points>"
             + "".join(
                 f"<point>{x:f}, {y:f}</point>"
                 for x, y in ((x1, y1), (x1, y2), (x2, y2), (x2, y1), (x1, y1))

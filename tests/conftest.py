@@ -1,4 +1,7 @@
+import re
+
 import pytest
+from builders import FAST, train
 from hypothesis import settings
 
 import sar_aircraft.registry  # noqa: F401
@@ -14,3 +17,21 @@ def scenes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("scenes")
     write_simulated_set(folder, images=10, size=128)
     return folder
+
+
+@pytest.fixture(scope="session")
+def learnt(tmp_path_factory):
+    """The folder of a tiny model that finds simulated aircraft; types would take too long."""
+    folder = tmp_path_factory.mktemp("learnt")
+    write_simulated_set(folder / "data", images=100, size=128)
+    for path in folder.rglob("*.xml"):
+        path.write_text(re.sub("<name>.*</name>", "<name>$plane^$</name>", path.read_text()))
+    assert train(FAST, folder / "data", folder, "train_dataloader.dataset.epoch_views=5000") == 0
+    return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -1,3 +1,18 @@
 """Find aircraft in synthetic aperture radar images and name their type."""
 
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sar_aircraft.inference.detector import Detector
+
+__all__ = ["Detector"]
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `--help` and the training tools do not pay for it.
+    if name == "Detector":
+        from sar_aircraft.inference.detector import Detector
+
+        return Detector
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

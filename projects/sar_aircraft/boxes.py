@@ -1,5 +1,6 @@
-"""Upright boxes: rows of (x1, y1, x2, y2) in pixels, with the origin at the image's top left corner."""
+"""Upright boxes: rows of (x1, y1, x2, y2) in pixels from the image's top left corner."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,6 +45,19 @@ class Detections:
 
     def __getitem__(self, which: np.ndarray) -> "Detections":
         return Detections(self.boxes[which], self.scores[which], self.labels[which])
+
+    @staticmethod
+    def above(scores: np.ndarray, boxes: np.ndarray, min_score: float) -> "Detections":
+        """From a network's (N, classes) scores and (N, 4) boxes."""
+        cells, labels = np.divmod(np.flatnonzero(scores >= min_score), scores.shape[1])
+        return Detections(boxes[cells], scores[cells, labels], labels)
+
+    @staticmethod
+    def joined(parts: "Sequence[Detections]") -> "Detections":
+        if not parts:
+            return Detections(np.zeros((0, 4)), np.zeros(0, np.float32), np.zeros(0, np.int64))
+        columns = zip(*((part.boxes, part.scores, part.labels) for part in parts), strict=True)
+        return Detections(*map(np.concatenate, columns))
 
     def best_first(self) -> "Detections":
         return self[np.argsort(-self.scores, kind="stable")]

@@ -1,4 +1,4 @@
-"""Importing this registers the project's classes in mmyolo's registries; configs name it in `custom_imports`."""
+"""Importing this puts the project's classes in mmyolo's registries. Configs import it."""
 
 import sar_aircraft.compat
 

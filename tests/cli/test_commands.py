@@ -14,7 +14,7 @@ import timm
 import torch
 from builders import FAST, PAPER, only_message, run, train
 
-from sar_aircraft.datasets.simulator import write_simulated_set
+from sar_aircraft import Detector
 from sar_aircraft.engine.checkpoint import Checkpoint, read_plain
 from sar_aircraft.models import TimmBackbone, TimmSSDVGG
 from sar_aircraft.models.description import nested_dicts
@@ -26,19 +26,17 @@ def metrics_in(folder):
     return json.loads((folder / "metrics.json").read_text())
 
 
-def test_training_learns_and_testing_reports(tmp_path, capsys):
-    write_simulated_set(data := tmp_path / "data", images=100, size=128)
-    for path in data.rglob("*.xml"):  # One class: types take longer to learn than a test has.
-        path.write_text(re.sub("<name>.*</name>", "<name>$plane^$</name>", path.read_text()))
-    options = ["train_dataloader.dataset.epoch_views=5000", "default_hooks.logger.interval=100"]
-    assert train(FAST, data, tmp_path / "run", *options) == 0
-    assert "time left" in capsys.readouterr().out
-    assert run("test", tmp_path / "run/config.py", tmp_path / "run/best.pth") == 0
+def test_training_shows_the_time_left(scenes, tmp_path, capsys):
+    assert train(FAST, scenes, tmp_path, "default_hooks.logger.interval=2", epochs=2) == 0
+    assert re.search(r"\d+%  epoch 2/2  step \d+  loss .* time left 0:", capsys.readouterr().out)
 
-    metrics = metrics_in(results := tmp_path / "run/test")
+
+def test_training_learns_and_testing_reports(learnt, capsys):
+    assert run("test", learnt / "config.py", learnt / "best.pth") == 0
+    metrics = metrics_in(results := learnt / "test")
     assert (metrics["split"], metrics["images"]) == ("test", 10)
     assert metrics["AP50"]["$plane^$"] == metrics["mAP50"] > 0.7
-    assert metrics["threshold"] == Checkpoint.read(tmp_path / "run/best.pth").threshold
+    assert metrics["threshold"] == Checkpoint.read(learnt / "best.pth").threshold
     printed = capsys.readouterr().out
     assert "Scores on the test split (8:1:1, seed 0; 10 images)" in printed
     assert f"| {metrics['mAP50']:.3f} | {metrics['mAP75']:.3f} |" in printed
@@ -47,10 +45,7 @@ def test_training_learns_and_testing_reports(tmp_path, capsys):
     }
     assert len(list((results / "pictures").iterdir())) == 6
 
-    assert (
-        run("test", tmp_path / "run/config.py", tmp_path / "run/last.pth", "--work-dir", results)
-        == 1
-    )
+    assert run("test", learnt / "config.py", learnt / "last.pth", "--work-dir", results) == 1
     assert metrics_in(results) == metrics
 
 
@@ -70,6 +65,9 @@ def test_each_baseline_trains_and_tests_on_other_data(name, tmp_path, capsys):
     capsys.readouterr()
     assert run("info", tmp_path / "best.pth", "--json") == 0
     assert json.loads(capsys.readouterr().out)["classes"] == ["A220", "Boeing737"]
+    if "v5" not in name:  # These run through mmdet's own prediction, not an export.
+        found = Detector.load(tmp_path / "best.pth").detect(data / "train2017/a.jpg", min_score=0)
+        assert ((found.boxes >= 0) & (found.boxes <= (200, 100) * 2)).all()
     for checkpoint in tmp_path.glob("*.pth"):
         checkpoint.unlink()  # Hundreds of megabytes.
 

@@ -53,7 +53,7 @@ def test_a_few_very_bright_points_do_not_darken_the_scene(tmp_path):
     stored = np.random.default_rng(0).rayleigh(50, (200, 200)).astype(np.uint16)
     stored[0, :6] = 3000
     assert GREY.load(write_raster(tmp_path / "scene.tif", stored)).mean() == pytest.approx(
-        21, abs=1
+        255 / 20, abs=0.5
     )
 
 
@@ -68,7 +68,8 @@ def test_palette_and_alpha_pictures_give_their_colours(tmp_path):
 
 
 def test_colour_comes_in_rgb_order(tmp_path):
-    Image.new("RGB", (8, 8), (255, 100, 20)).save(tmp_path / "colour.png")
+    colours = np.pad([[(255, 100, 20)]], ((0, 7), (0, 7), (0, 0)), constant_values=30)
+    Image.fromarray(colours.astype(np.uint8)).save(tmp_path / "colour.png")
     assert ModelInput(size=64).load(tmp_path / "colour.png")[0, 0].tolist() == [255, 100, 20]
     assert not is_grey(tmp_path / "colour.png")
 

@@ -4,5 +4,6 @@ data = dict(
     classes=["Boeing787", "Boeing737", "A220", "ARJ21", "A330", "A320/321", "other"],
     split_seed=0,
     pixel_values="auto",
+    resolution=None,  # Metres a pixel, where the images do not say; detection then matches it.
 )
 fit_anchors = True

@@ -15,7 +15,7 @@ val_dataloader = dict(
         type="WholeImages",
         pipeline=[
             dict(type="LoadScene"),
-            dict(type="Letterbox", fill=0),
+            dict(type="Letterbox"),
             dict(type="mmdet.PackDetInputs"),
         ],
     ),

@@ -5,7 +5,7 @@ model = dict(
     backbone=dict(
         type="CompactBackbone", input_channels=1, widths=[32, 64, 96, 128], depths=[1, 2, 2, 3]
     ),
-    neck=dict(type="CompactNeck", in_channels=[64, 96, 128], adaptive=False),
+    neck=dict(type="CompactNeck", in_channels=[64, 96, 128], adaptive=True),
     bbox_head=dict(
         type="QualityHead",
         num_classes=7,

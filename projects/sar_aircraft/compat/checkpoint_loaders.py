@@ -1,4 +1,4 @@
-"""mmengine unpickles whatever a checkpoint holds. Make its loaders read tensors and plain data only."""
+"""mmengine unpickles whatever a checkpoint holds. Make it read tensors and plain data only."""
 
 from functools import partial
 from pathlib import Path

@@ -9,15 +9,17 @@ from xml.etree import ElementTree
 
 import cv2
 import numpy as np
+import rasterio
 
 from sar_aircraft.boxes import intersections
 from sar_aircraft.datasets.class_names import AIRCRAFT_TYPES
 from sar_aircraft.datasets.labels import LabelledObject, envelope
 from sar_aircraft.errors import UserError
+from sar_aircraft.files import written_whole
 
 
 class Airframe(NamedTuple):
-    """In metres, which are pixels here. Sizes are rounded and set apart to keep the types distinct."""
+    """In metres, which are pixels here. Sizes are set apart to keep the types distinct."""
 
     length: float
     span: float
@@ -111,13 +113,31 @@ def _scatterers(rng: np.random.Generator, airframe: Airframe) -> tuple[np.ndarra
     )
 
 
-def write_simulated_set(folder: Path, images: int, size: int = 256, seed: int = 0) -> None:
-    """Write scenes in SAR-AIRcraft-1.0's layout. Every tenth holds no aircraft."""
+def _check_settings(size: int, seed: int, images: int = 1) -> None:
     if images < 1 or seed < 0 or not SIZE_LIMITS[0] <= size <= SIZE_LIMITS[1]:
         raise UserError(
             f"Expected at least one image, a size from {SIZE_LIMITS[0]} to {SIZE_LIMITS[1]} px "
             "and a seed that is not negative."
         )
+
+
+def write_simulated_geotiff(path: Path, size: int, seed: int = 0) -> None:
+    """One 16-bit scene at 1 m a pixel, in the open Atlantic so that nobody takes it for real."""
+    _check_settings(size, seed)
+    if path.exists():
+        raise UserError(f"{path}: exists already. Give a new name.")
+    image, _ = simulate_scene(np.random.default_rng([seed, 0, 1]), size, 2 + size * size // 180**2)
+    grid = rasterio.Affine(1, 0, 500_000, 0, -1, 3_300_000)
+    with (
+        written_whole(path) as scratch,
+        rasterio.open(scratch, "w", "GTiff", size, size, 1, "EPSG:32624", grid, "uint16") as file,
+    ):
+        file.write(image.astype(np.uint16) * 16, 1)
+
+
+def write_simulated_set(folder: Path, images: int, size: int = 256, seed: int = 0) -> None:
+    """Write scenes in SAR-AIRcraft-1.0's layout. Every tenth holds no aircraft."""
+    _check_settings(size, seed, images)
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder}: not empty. Give a new folder.")
     for name in ("JPEGImages", "Annotations"):

@@ -2,13 +2,16 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import closing
 
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
 from sar_aircraft.boxes import box_sizes
 from sar_aircraft.datasets.labels import Sample
+from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.imagery.model_input import ModelInput, is_grey
+from sar_aircraft.imagery.raster import FileRaster
 
 # Simple ratios resample cleanly, and 1 does not resample at all.
 _SCALES = np.array([1 / 16, 1 / 12, 1 / 8, 1 / 6, 1 / 4, 1 / 3, 1 / 2, 2 / 3, 1, 3 / 2, 2])
@@ -36,13 +39,38 @@ def choose_scale(samples: Sequence[Sample]) -> float:
 
 
 def choose_channels(samples: Sequence[Sample]) -> int:
-    spread_over_the_set = samples[:: max(1, len(samples) // 16)]
-    grey = [is_grey(sample.image) for sample in spread_over_the_set]
+    grey = [is_grey(sample.image) for sample in _a_few(samples)]
     return 1 if np.mean(grey) > 0.75 else 3
 
 
+def measure_coverage(
+    samples: Sequence[Sample], model_input: ModelInput, resolution: float | None
+) -> Coverage:
+    return Coverage(
+        float(np.median([model_input.factor(sample.width, sample.height) for sample in samples])),
+        max(max(sample.width, sample.height) for sample in samples),
+        float(object_sizes(samples, model_input).max()),
+        resolution or _common_resolution(_a_few(samples)),
+    )
+
+
+def _a_few(samples: Sequence[Sample]) -> Sequence[Sample]:
+    return samples[:: max(1, len(samples) // 16)]
+
+
+def _common_resolution(samples: Sequence[Sample]) -> float | None:
+    """Metres a pixel, if the images are georeferenced and agree."""
+    metres: list[float] = []
+    for sample in samples:
+        with closing(FileRaster(sample.image)) as raster:
+            if (georeference := raster.georeference()) is None:
+                return None
+        metres += georeference.resolution(sample.width, sample.height)
+    return float(np.median(metres)) if max(metres) < 1.25 * min(metres) else None
+
+
 def kmeans_anchors(sizes: np.ndarray, count: int) -> np.ndarray:
-    """`count` anchors, smallest first. Clusters in log space, where YOLO's matching ratio is a distance."""
+    """Smallest first. Clustered in log space, where YOLO's matching ratio is a distance."""
     points = np.log(sizes.clip(min=1))
     by_area = points[np.argsort(points.sum(1), kind="stable")]
     centres = by_area[((np.arange(count) + 0.5) / count * len(points)).astype(int)]

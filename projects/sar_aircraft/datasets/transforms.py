@@ -25,18 +25,19 @@ class Letterbox(BaseTransform):
     Padding goes below and to the right only: mmdet's heads cannot undo any other.
     """
 
-    def __init__(self, square: bool = False, fill: int = 114) -> None:
-        self.square, self.fill = square, fill
+    def __init__(self, square: bool = False) -> None:
+        self.square = square
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         old_height, old_width = results["img"].shape[:2]
-        image = results["dataset"].source.model_input.resize(results["img"])
+        model_input = results["dataset"].source.model_input
+        image = model_input.resize(results["img"])
         height, width = image.shape[:2]
         factors = (width / old_width, height / old_height)
         side = max(height, width)
         extra = (side - height, side - width) if self.square else (-height % 32, -width % 32)
         padding = [(0, extra[0]), (0, extra[1]), (0, 0)][: image.ndim]
-        image = np.pad(image, padding, constant_values=self.fill)
+        image = np.pad(image, padding, constant_values=model_input.padding)
         results.update(img=image, img_shape=(height, width), scale_factor=factors)
         if "gt_bboxes" in results:
             results["gt_bboxes"].rescale_(factors)

@@ -1,4 +1,4 @@
-"""The checkpoint format: tensors and plain data, laid out as mmengine's are. See docs/formats.md."""
+"""The checkpoint format: tensors and plain data, laid out as mmengine's. See docs/formats.md."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import written_whole
+from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.shipped import find_model
 
@@ -41,6 +42,7 @@ class Checkpoint:
     classes: tuple[str, ...]
     model: dict[str, Any]
     model_input: ModelInput
+    coverage: Coverage
     split_seed: int
     threshold: float
     content: dict[str, Any]
@@ -61,6 +63,7 @@ class Checkpoint:
                 tuple(meta["dataset_meta"]["classes"]),
                 dict(meta["model"]),
                 ModelInput(**meta["model_input"]),
+                Coverage(**meta["coverage"]),
                 int(meta["split_seed"]),
                 float(meta["threshold"]),
                 content,
@@ -82,13 +85,17 @@ class Checkpoint:
     def require_classes(self, needed: set[str], data: Path) -> None:
         if unknown := sorted(needed - set(self.classes)):
             raise UserError(
-                f"{self.path} was trained for the classes {', '.join(self.classes)}, but {data} has "
-                f"{', '.join(unknown)}. Use a checkpoint for this data, or fine-tune with --from."
+                f"{self.path} was trained for the classes {', '.join(self.classes)}, but {data} "
+                f"has {', '.join(unknown)}. Use one for this data, or fine-tune it with --from."
             )
 
 
 def describe(
-    classes: tuple[str, ...], model: dict[str, Any], model_input: ModelInput, split_seed: int
+    classes: tuple[str, ...],
+    model: dict[str, Any],
+    model_input: ModelInput,
+    coverage: Coverage,
+    split_seed: int,
 ) -> dict[str, Any]:
     """The part of `meta` that is fixed for a run."""
     return {
@@ -96,12 +103,13 @@ def describe(
         "dataset_meta": {"classes": list(classes)},
         "model": model,
         "model_input": asdict(model_input),
+        "coverage": asdict(coverage),
         "split_seed": split_seed,
     }
 
 
 def transfer_weights(source: str | Path, model: nn.Module) -> float:
-    """Start `model` from another's weights, whatever its classes or channels; gives the share taken."""
+    """Start `model` from another's weights, of any classes or channels; gives the share taken."""
     path = find_model(source)
     content = read_plain(path)
     offered: Mapping[str, Any] = content.get("state_dict", content)

@@ -21,7 +21,7 @@ class ScheduleHook(Hook):
     """Warm up, hold for a share of the run, then fall in a line to `final_factor`.
 
     It keeps no state and no length of its own, so it follows any change of epochs or minutes.
-    As in YOLOv5, biases may warm down from `warmup_bias_lr`, and momentum up from `warmup_momentum`.
+    As in YOLOv5, biases may warm down from `warmup_bias_lr`, and momentum warms up.
     """
 
     def __init__(

@@ -18,6 +18,7 @@ from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.labels import LabelSet
 from sar_aircraft.datasets.source import Source
 from sar_aircraft.datasets.splits import Split, fingerprint, make_splits
+from sar_aircraft.datasets.statistics import measure_coverage
 from sar_aircraft.engine import run_folder
 from sar_aircraft.engine.checkpoint import Checkpoint, describe
 from sar_aircraft.engine.fitting import fit_to_checkpoint, fit_to_data, lift_detection_limit
@@ -130,11 +131,8 @@ def _continue_as_before(cfg: Config, resumed: Checkpoint, training_set: str) -> 
 
 def _optim_wrapper(cfg: Config) -> dict[str, Any]:
     device = get_device()
-    if cfg.amp == "auto":
-        mixed = device == "cuda" or has_fast_bfloat16(device)
-    else:
-        mixed = cfg.amp
-    if not mixed:
+    pays_off = device == "cuda" or has_fast_bfloat16(device)
+    if not (pays_off if cfg.amp == "auto" else cfg.amp):
         return cfg.optim_wrapper
     in_bfloat16 = device == "cpu" or has_fast_bfloat16(device)
     return {
@@ -151,8 +149,9 @@ def _build_runner(
     def source(split: str) -> Source:
         return Source(splits[split].samples, classes, model_input, cfg.data.pixel_values)
 
+    coverage = measure_coverage(splits["train"].samples, model_input, cfg.data.resolution)
     # Before the model is built, because mmdet writes into the config while it does that.
-    description = describe(classes, cfg.model.to_dict(), model_input, cfg.data.split_seed)
+    description = describe(classes, cfg.model.to_dict(), model_input, coverage, cfg.data.split_seed)
     validation = {}
     if "val" in splits and cfg.val_dataloader:
         validation = {

@@ -46,7 +46,7 @@ class Report:
         return (
             f"Scores on the {self.split}\n\n"
             + "".join(f"| {' | '.join(row)} |\n" for row in rows)
-            + f"\nClass columns are AP50. P and R count scores from {scores.threshold:.3f}, at IoU 0.5."
+            + f"\nClass columns are AP50. P and R are at scores from {scores.threshold:.3f}."
         )
 
     def metrics(self) -> dict[str, Any]:

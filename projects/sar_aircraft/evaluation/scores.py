@@ -122,7 +122,7 @@ def _best_threshold(scores: np.ndarray, hits: np.ndarray, objects: int) -> float
 def confusion_matrix(
     truths: Sequence[Truth], found: Sequence[Detections], class_count: int, threshold: float
 ) -> np.ndarray:
-    """Counts by (true class, predicted class) at IoU 0.5. The last row and column are background."""
+    """Counts by (true class, predicted class) at IoU 0.5. Background is the last of each."""
     matrix = np.zeros((class_count + 1, class_count + 1), np.int64)
     for truth, detections in zip(truths, found, strict=True):
         kept = detections[detections.scores >= threshold].best_first()

@@ -10,7 +10,7 @@ _LOG_TABLE = np.rint(255 * np.log1p(np.arange(256) / _LOG_KNEE) / np.log1p(255 /
 
 
 def lee_filter(image: np.ndarray, window: int, looks: float = 1.0) -> np.ndarray:
-    """Lee's despeckling: the local mean where variation is speckle's own, the pixel where it is more."""
+    """Lee's despeckling: the local mean where only speckle varies, the pixel where more does."""
     amplitude = image.astype(np.float32)
     mean = cv2.blur(amplitude, (window, window))
     variance = cv2.blur(amplitude * amplitude, (window, window)) - mean * mean

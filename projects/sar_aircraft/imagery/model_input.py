@@ -1,15 +1,13 @@
-"""The one way from raster values to what a model sees."""
-
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.filters import lee_filter, log_scale
-from sar_aircraft.imagery.radiometry import Radiometry, check_kind, infer_kind
-from sar_aircraft.imagery.raster import Raster
+from sar_aircraft.imagery.raster import FileRaster
+from sar_aircraft.imagery.scene import AmbiguousValuesError, Scene, resized
 
 MAX_WHOLE_IMAGE_PIXELS = 200_000_000
 
@@ -43,37 +41,38 @@ class ModelInput:
             raise UserError(f"model_input.scale={self.scale!r}: expected 0.01 to 8, or auto.")
         if self.despeckle not in (0, *range(3, 32, 2)):
             raise UserError(
-                f"model_input.despeckle={self.despeckle!r}: expected 0, or an odd window from 3 to 31."
+                f"model_input.despeckle={self.despeckle!r}: expected 0, or odd from 3 to 31."
             )
 
     def factor(self, width: int, height: int) -> float:
         """Model pixels per image pixel."""
         return self.scale or (self.size or 0) / max(width, height)
 
-    def prepare(self, values: np.ndarray, radiometry: Radiometry) -> np.ndarray:
-        """Stored values to uint8 (H, W) or RGB (H, W, 3), still at the image's own resolution."""
-        image = radiometry.to_bytes(values)
+    @property
+    def padding(self) -> int:
+        """The grey that lies beyond an image's edge: YOLOv5's for mosaics, black for crops."""
+        return 114 if self.size else 0
+
+    def filtered(self, image: np.ndarray) -> np.ndarray:
         if self.despeckle:
             image = lee_filter(image, self.despeckle)
         return log_scale(image) if self.log_scale else image
 
     def load(self, path: Path, kind: str = "auto") -> np.ndarray:
-        """Read and prepare a whole labelled image."""
-        check_kind(kind)
-        with Raster(path) as raster:
-            if raster.width * raster.height > MAX_WHOLE_IMAGE_PIXELS:
+        """A whole labelled image at its own resolution, as uint8 (H, W) or RGB (H, W, 3)."""
+        try:
+            scene = Scene(path, self.channels, kind)
+        except AmbiguousValuesError as error:
+            raise UserError(
+                f"{error} Say which with --cfg-options data.pixel_values=amplitude, power or db."
+            ) from error
+        with scene:
+            if scene.width * scene.height > MAX_WHOLE_IMAGE_PIXELS:
                 raise UserError(
-                    f"{path}: {raster.width} x {raster.height} px is over the limit of "
+                    f"{path}: {scene.width} x {scene.height} px is over the limit of "
                     f"{MAX_WHOLE_IMAGE_PIXELS:,} pixels for a labelled image. Cut it into parts."
                 )
-            values = raster.read(0, 0, raster.width, raster.height)
-            taken = infer_kind(values, raster.nodata, raster.band_text) if kind == "auto" else kind
-        if taken is None:
-            raise UserError(
-                f"{path}: its values could be linear or decibels. "
-                "Say which with --cfg-options data.pixel_values=amplitude, power or db."
-            )
-        return self.prepare(values, Radiometry.measure(values, taken, raster.nodata, self.channels))
+            return np.concatenate(list(scene.strips(scene.width, scene.height, self.filtered)))
 
     def resize(self, image: np.ndarray) -> np.ndarray:
         height, width = image.shape[:2]
@@ -81,17 +80,9 @@ class ModelInput:
         return resized(image, max(1, round(width * factor)), max(1, round(height * factor)))
 
 
-def resized(image: np.ndarray, width: int, height: int) -> np.ndarray:
-    if image.shape[:2] == (height, width):
-        return image
-    # Averaging over areas keeps a point scatterer that plain interpolation would step over.
-    method = cv2.INTER_AREA if width < image.shape[1] else cv2.INTER_LINEAR
-    return cv2.resize(image, (width, height), interpolation=method)
-
-
 def is_grey(path: Path) -> bool:
     """Whether an image has one band, or bands that repeat each other up to JPEG's error."""
-    with Raster(path) as raster:
+    with closing(FileRaster(path)) as raster:
         width, height = min(raster.width, 512), min(raster.height, 512)
         values = raster.read(
             (raster.width - width) // 2, (raster.height - height) // 2, width, height

@@ -1,8 +1,7 @@
-"""Pixel access to image files, through rasterio."""
+"""Pixel access to image files, through rasterio, and to arrays."""
 
 import warnings
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import rasterio
@@ -11,8 +10,10 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
 from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.georeference import Georeference
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".jp2", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+MAX_SIDE, MAX_PIXELS, MAX_BANDS = 200_000, 10**10, 16
 
 # Plain pictures are ordinary input. The filter is global because a scoped one is not thread-safe.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -23,12 +24,23 @@ _GDAL_OPTIONS = {
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",
     # Listing the folder for side-car files makes opening cost as much as the data set is large.
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
+    # The default is a twentieth of the machine's memory, and rows are read only once.
+    "GDAL_CACHEMAX": 96 * 2**20,
 }
 # Only formats that hold their own pixels: a VRT under any name could point to other files or hosts.
 _DRIVERS = ["JPEG", "GTiff", "PNG", "BMP", "JP2OpenJPEG", "WEBP"]
 
 
-class Raster:
+def _check_size(name: str, bands: int, height: int, width: int) -> None:
+    if max(width, height) > MAX_SIDE or not 0 < width * height <= MAX_PIXELS or bands > MAX_BANDS:
+        raise UserError(
+            f"{name}: claims {width:,} x {height:,} px in {bands} bands. Expected from 1 to "
+            f"{MAX_SIDE:,} px a side, {MAX_PIXELS:,} px in all and {MAX_BANDS} bands. "
+            "If its header is right, cut it into parts."
+        )
+
+
+class FileRaster:
     """An open image file."""
 
     def __init__(self, path: Path) -> None:
@@ -37,35 +49,33 @@ class Raster:
             raise UserError(f"{path}: no such image.")
         try:
             with rasterio.Env(**_GDAL_OPTIONS):
-                self.file = rasterio.io.DatasetReader(path.absolute(), driver=_DRIVERS)
+                self._file = rasterio.io.DatasetReader(path.absolute(), driver=_DRIVERS)
         except RasterioError as error:
             raise UserError(
                 f"{path}: not a readable TIFF, JPEG, PNG, BMP, JPEG 2000 or WebP image; "
                 "it may be damaged or cut short. Copy it again or remove it."
             ) from error
-        self.height: int = self.file.height
-        self.width: int = self.file.width
-        roles = self.file.colorinterp
+        self.height: int = self._file.height
+        self.width: int = self._file.width
+        _check_size(self.name, self._file.count, self.height, self.width)
+        roles = self._file.colorinterp
         self._bands = [n for n, role in enumerate(roles, 1) if role != ColorInterp.alpha]
         self._palette = self._read_palette() if roles[0] == ColorInterp.palette else None
-        self.nodata: float | None = self.file.nodata if self._palette is None else None
+        self.nodata: float | None = self._file.nodata if self._palette is None else None
+        self.band_text = " ".join(filter(None, (*self._file.descriptions, *self._file.units)))
 
-    def __enter__(self) -> Self:
-        return self
+    def close(self) -> None:
+        self._file.close()
 
-    def __exit__(self, *_: object) -> None:
-        self.file.close()
-
-    @property
-    def band_text(self) -> str:
-        """What the file says its bands hold."""
-        return " ".join(filter(None, (*self.file.descriptions, *self.file.units)))
+    def georeference(self) -> Georeference | None:
+        with rasterio.Env(**_GDAL_OPTIONS):
+            return Georeference.of(self._file)
 
     def read(self, x: int, y: int, width: int, height: int) -> np.ndarray:
         """The stored values of a window, as (bands, height, width)."""
         try:
             with rasterio.Env(**_GDAL_OPTIONS):
-                values = self.file.read(self._bands, window=Window(x, y, width, height))
+                values = self._file.read(self._bands, window=Window(x, y, width, height))
         except RasterioError as error:
             raise UserError(
                 f"{self.name}: the pixels cannot be read; the file is damaged or cut short. "
@@ -74,11 +84,44 @@ class Raster:
         return values if self._palette is None else self._palette[:, values[0]]
 
     def _read_palette(self) -> np.ndarray:
-        colours = self.file.colormap(1)
-        return np.array([colours[index][:3] for index in range(len(colours))], np.uint8).T
+        colours = self._file.colormap(1)
+        table = np.array([colours[index][:3] for index in range(len(colours))], np.uint8).T
+        return table[:1] if (table == table[0]).all() else table
+
+
+class ArrayRaster:
+    """An array of (height, width), or with a few bands first or last. A mask marks no data."""
+
+    name, nodata, band_text = "array", None, ""
+
+    def __init__(self, array: np.ndarray) -> None:
+        if array.ndim not in (2, 3) or array.dtype.kind not in "uifc":
+            raise UserError(
+                f"Found an array of {array.dtype} with shape {array.shape}; expected numbers as "
+                "(height, width), (height, width, bands) or (bands, height, width)."
+            )
+        if array.ndim == 2:
+            array = array[None]
+        elif array.shape[2] < array.shape[0]:
+            array = np.moveaxis(array, 2, 0)
+        _check_size(self.name, *array.shape)
+        is_rgba = array.dtype == np.uint8 and len(array) == 4 and (array[3] == 255).all()
+        self._array = array[:3] if is_rgba else array
+        self.height, self.width = array.shape[1:]
+
+    def close(self) -> None:
+        pass
+
+    def georeference(self) -> None:
+        return None
+
+    def read(self, x: int, y: int, width: int, height: int) -> np.ndarray:
+        window = self._array[:, y : y + height, x : x + width]
+        return np.ma.filled(window, 0 if window.dtype.kind in "ui" else np.nan)
 
 
 def image_size(path: Path) -> tuple[int, int]:
     """Width and height, from the header alone."""
-    with Raster(path) as raster:
-        return raster.width, raster.height
+    raster = FileRaster(path)
+    raster.close()
+    return raster.width, raster.height

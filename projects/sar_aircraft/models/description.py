@@ -64,8 +64,8 @@ def build_stored_model(description: dict[str, Any], source: object) -> nn.Module
         name, scope = part.get("type", "BN"), part.get("_scope_", "mmyolo")
         if not isinstance(name, str) or name not in _SAFE_TYPES or scope not in ("mmdet", "mmyolo"):
             raise UserError(
-                f"{source}: its model names the type {name!r} of {scope!r}, which is not built from "
-                "a checkpoint alone. If you trust it, use its config."
+                f"{source}: its model names the type {name!r} of {scope!r}, which is not built "
+                "from a checkpoint alone. If you trust it, use its config."
             )
     return build_model(description, source)
 

@@ -1,6 +1,5 @@
 """Read a data set as it was downloaded."""
 
-import os
 from pathlib import Path
 
 from sar_aircraft.datasets.formats import coco, xml, yolo
@@ -11,7 +10,7 @@ from sar_aircraft.errors import UserError
 
 def read_labels(path: Path) -> LabelSet:
     """Read a folder in any supported format, or the YOLO set that a YAML file describes."""
-    path = Path(os.path.abspath(path.expanduser()))
+    path = path.expanduser().resolve()
     if path.is_file() and path.suffix.lower() in (".yaml", ".yml"):
         labels = yolo.read(Layout(path.parent), path)
     elif path.is_dir():

@@ -20,9 +20,15 @@ _INITIAL_SCORE = 0.01
 _INITIAL_CELLS = 4.0
 
 
+def cell_centres(maps: Tensor) -> Tensor:
+    """(x, y) by row and column, for maps of (batch, rows, columns, ...)."""
+    rows, columns = (torch.arange(count, device=maps.device) + 0.5 for count in maps.shape[1:3])
+    return torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=-1)
+
+
 @MODELS.register_module()
 class QualityHead(nn.Module):
-    """One box a cell on one map, with no anchors. A score estimates the box's IoU (Li et al. 2020)."""
+    """One box a cell on one map, with no anchors. A score estimates its IoU (Li et al. 2020)."""
 
     def __init__(
         self,
@@ -52,9 +58,13 @@ class QualityHead(nn.Module):
         # Half precision is too coarse for box coordinates.
         with torch.autocast(features.device.type, enabled=False):
             logits, raw = self.classify(features), self.regress(features).clamp(-6, 6)
-        rows, columns = (torch.arange(count, device=raw.device) + 0.5 for count in raw.shape[1:3])
-        centres = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=-1)
-        return logits, torch.cat([centres + raw[..., :2], _INITIAL_CELLS * raw[..., 2:].exp()], -1)
+        centres, sizes = cell_centres(raw) + raw[..., :2], _INITIAL_CELLS * raw[..., 2:].exp()
+        return logits, torch.cat([centres, sizes], dim=-1)
+
+    def decode(self, logits: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """Scores, and corner boxes in pixels, by (batch, cell)."""
+        corners = box_convert(boxes.flatten(1, 2) * self.stride, "cxcywh", "xyxy")
+        return logits.flatten(1, 2).sigmoid(), corners
 
     def loss(self, levels: Sequence[Tensor], batch: dict[str, Any]) -> dict[str, Tensor]:
         logits, predicted = self(levels)
@@ -100,15 +110,10 @@ class QualityHead(nn.Module):
     def predict(
         self, levels: Sequence[Tensor], samples: Sequence[DetDataSample], rescale: bool = True
     ) -> list[InstanceData]:
-        logits, predicted = self(levels)
-        all_boxes = box_convert(predicted.flatten(1, 2) * self.stride, "cxcywh", "xyxy").cpu()
-        all_scores = logits.flatten(1, 2).sigmoid().cpu()
+        all_scores, all_boxes = (part.cpu().numpy() for part in self.decode(*self(levels)))
         results = []
         for boxes, scores, sample in zip(all_boxes, all_scores, samples, strict=True):
-            cells, labels = (scores > self.test_cfg["score_thr"]).nonzero(as_tuple=True)
-            guesses = Detections(
-                boxes[cells].numpy(), scores[cells, labels].numpy(), labels.numpy()
-            )
+            guesses = Detections.above(scores, boxes, self.test_cfg["score_thr"])
             found = merge_duplicates(guesses, self.test_cfg["iou_threshold"])
             height, width = sample.img_shape
             kept = found.boxes.clip(0, (width, height) * 2)

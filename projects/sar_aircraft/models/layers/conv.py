@@ -1,7 +1,9 @@
 from typing import Any
 
+import torch
 from mmcv.cnn import ConvModule
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 YOLO_NORM: dict[str, Any] = {"type": "BN", "momentum": 0.03, "eps": 0.001}
 YOLO_ACTIVATION: dict[str, Any] = {"type": "SiLU", "inplace": True}
@@ -39,3 +41,12 @@ class RepConv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         y = self.norm(self.conv(x))
         return (y.add_(x) if self.shortcut else y).relu_()
+
+    @torch.no_grad()
+    def folded(self) -> nn.Module:
+        """The same function, for inference, with the norm and the shortcut inside the kernel."""
+        conv = fuse_conv_bn_eval(self.conv.eval(), self.norm.eval())
+        if self.shortcut:
+            middle = conv.kernel_size[0] // 2
+            conv.weight[:, :, middle, middle] += torch.eye(conv.out_channels).to(conv.weight)
+        return nn.Sequential(conv, nn.ReLU(inplace=True))

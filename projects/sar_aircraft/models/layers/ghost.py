@@ -15,7 +15,7 @@ from sar_aircraft.models.layers.conv import YOLO_ACTIVATION, YOLO_NORM, yolo_con
 
 @MODELS.register_module()
 class GhostConv(nn.Module):
-    """Half the channels by convolution, the rest from those by a depthwise one (Han et al. 2020)."""
+    """Half the channels by convolution, the rest from those, depthwise (Han et al. 2020)."""
 
     def __init__(
         self,

@@ -1,0 +1,98 @@
+"""What the benchmarks share: running a command under measurement, and scoring by pycocotools."""
+
+import argparse
+import contextlib
+import io
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from sar_aircraft.datasets.labels import Truth
+
+HERE = Path(__file__).parent
+OURS = (sys.executable, "-m", "sar_aircraft")
+_OFFLINE = {
+    "YOLO_OFFLINE": "true",
+    "YOLO_AUTOINSTALL": "false",
+    "OPENVINO_TELEMETRY_OPTOUT": "1",
+    "NNCF_CI": "1",
+}
+# A child's peak memory starts from its parent's, so a small process launches what is measured.
+_LAUNCHER = (
+    "import os, subprocess, sys;"
+    "_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0);"
+    "print(usage.ru_maxrss); sys.exit(bool(status))"
+)
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float
+    last_line: str
+
+
+def measured(*command: object) -> Run:
+    """Wall time and peak resident memory of a whole process."""
+    began = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)],
+        env=os.environ | _OFFLINE,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}")
+    *_, last_line, kilobytes = ["", *done.stdout.splitlines()]
+    return Run(time.perf_counter() - began, int(kilobytes) / 1024, last_line)
+
+
+def argument_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="a labelled data set")
+    parser.add_argument("work", type=Path, help="a scratch folder; what it holds is not redone")
+    parser.add_argument("--peer-python", default=".venv-peers/bin/python", help="see `make peers`")
+    return parser
+
+
+def coco_scores(truths: Sequence[Truth], found: Sequence[Sequence[Sequence[float]]]) -> str:
+    """mAP50 and mAP50-95. `found` has, for each image, rows of x1, y1, x2, y2, score, class."""
+
+    def record(image: int, x1: float, y1: float, x2: float, y2: float, label: float) -> dict:
+        size = {"bbox": [x1, y1, x2 - x1, y2 - y1], "area": (x2 - x1) * (y2 - y1)}
+        return {"image_id": image, "category_id": int(label), **size}
+
+    labels = [
+        record(image, *box, label) | {"iscrowd": int(crowd)}
+        for image, truth in enumerate(truths)
+        for box, label, crowd in zip(truth.boxes, truth.labels, truth.crowd, strict=True)
+    ]
+    results = [
+        record(image, *row[:4], row[5]) | {"score": row[4]}
+        for image, rows in enumerate(found)
+        for row in rows
+    ]
+    if not results:
+        return "0.000 | 0.000"
+    with contextlib.redirect_stdout(io.StringIO()):
+        coco = COCO()
+        coco.dataset = {
+            "images": [{"id": image} for image in range(len(truths))],
+            "categories": [{"id": label} for label in {each["category_id"] for each in labels}],
+            "annotations": [each | {"id": number} for number, each in enumerate(labels, 1)],
+        }
+        coco.createIndex()
+        evaluation = COCOeval(coco, coco.loadRes(results), "bbox")
+        most = max(len(truth.labels) for truth in truths)
+        evaluation.params.maxDets = [100 if most <= 100 else 10 * most]
+        evaluation.evaluate()
+        evaluation.accumulate()
+    precision = evaluation.eval["precision"][..., 0, 0]
+    return f"{precision[0].mean():.3f} | {precision.mean():.3f}"

@@ -1,0 +1,82 @@
+"""Time Ultralytics on single images, or under SAHI on a scene. benchmarks/detection.py calls it."""
+
+import argparse
+import json
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from ultralytics import YOLO
+
+
+def exported(weights: Path, engine: str, size: int, data: Path) -> str:
+    """An OpenVINO export made once, in a folder of its own for each size and precision."""
+    if engine == "torch":
+        return str(weights)
+    copy = weights.with_name(f"{engine}_{size}") / weights.name
+    if not list(copy.parent.glob("*_openvino_model")):
+        copy.parent.mkdir(exist_ok=True)
+        copy.write_bytes(weights.read_bytes())
+        options = {"quantize": 8, "data": str(data), "split": "train", "fraction": 0.3}
+        YOLO(copy).export(format="openvino", imgsz=size, **(options if engine == "int8" else {}))
+    return str(next(copy.parent.glob("*_openvino_model")))
+
+
+def on_images(model: str, args: argparse.Namespace) -> list:
+    network = YOLO(model, task="detect")
+    options = {"imgsz": args.size, "verbose": False}
+    network.predict(args.inputs[0], **options)
+    torch.set_num_threads(len(os.sched_getaffinity(0)))
+    args.began = time.perf_counter()
+    return [network.predict(image, **options)[0].boxes.data.tolist() for image in args.inputs]
+
+
+def on_scene(model: str, args: argparse.Namespace) -> list:
+    from sahi import AutoDetectionModel
+    from sahi.predict import get_prediction, get_sliced_prediction
+
+    network = AutoDetectionModel.from_pretrained(
+        "ultralytics",
+        model,
+        confidence_threshold=args.min_score,
+        image_size=args.size,
+        device="cpu",
+    )
+    get_prediction(np.zeros((args.slice, args.slice, 3), np.uint8), network)
+    args.began = time.perf_counter()
+    result = get_sliced_prediction(
+        args.inputs[0],
+        network,
+        slice_height=args.slice,
+        slice_width=args.slice,
+        overlap_height_ratio=0.2,
+        overlap_width_ratio=0.2,
+        perform_standard_pred=False,
+        force_postprocess_type=True,
+        postprocess_type="NMS",
+        verbose=0,
+    )
+    found = result.object_prediction_list
+    return [[[*map(float, o.bbox.to_xyxy()), o.score.value, o.category.id] for o in found]]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("weights", type=Path)
+    parser.add_argument("data_yaml", type=Path, help="to calibrate INT8 on")
+    parser.add_argument("inputs", nargs="*", help="none, only to export")
+    parser.add_argument("--engine", choices=["torch", "float", "int8"], required=True)
+    parser.add_argument("--size", type=int, required=True)
+    parser.add_argument("--slice", type=int)
+    parser.add_argument("--min-score", type=float, default=0.05)
+    args = parser.parse_args()
+    model = exported(args.weights, args.engine, args.size, args.data_yaml)
+    if args.inputs:
+        found = (on_scene if args.slice else on_images)(model, args)
+        print(json.dumps({"seconds": time.perf_counter() - args.began, "found": found}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,29 @@
+import argparse
+from pathlib import Path
+
+from sar_aircraft.cli.arguments import Commands
+from sar_aircraft.errors import UserError
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser("export", help="write a model as ONNX, in float or INT8")
+    parser.add_argument("model", metavar="MODEL", help="a checkpoint, or a shipped model")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.onnx")
+    parser.add_argument("--int8", action="store_true", help="quantise; needs --data")
+    parser.add_argument(
+        "--data", type=Path, metavar="DIR", help="the labelled set to calibrate and measure on"
+    )
+    parser.add_argument(
+        "--max-loss", type=float, default=0.01, help="the mAP50-95 that INT8 may cost (0.01)"
+    )
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.int8 != bool(args.data):
+        raise UserError("--int8 and --data DIR go together: INT8 is calibrated on labelled images.")
+    from sar_aircraft.compression.export import export
+
+    if cost := export(args.model, args.out, args.data, args.max_loss):
+        print(cost)
+    print(f"Wrote {args.out} ({args.out.stat().st_size / 1e6:.1f} MB)")

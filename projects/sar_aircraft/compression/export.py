@@ -1,0 +1,95 @@
+"""A checkpoint to an ONNX file, checked against PyTorch, and in INT8 against float."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sar_aircraft import shipped
+from sar_aircraft.boxes import Detections
+from sar_aircraft.compression.quantize import calibration_tiles, quantize
+from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.datasets.simulator import simulate_scene
+from sar_aircraft.datasets.source import Source
+from sar_aircraft.datasets.splits import Split, make_splits
+from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.errors import UserError
+from sar_aircraft.evaluation.scores import score
+from sar_aircraft.files import written_whole
+from sar_aircraft.inference.backends import OpenVinoBackend
+from sar_aircraft.inference.detector import Detector
+from sar_aircraft.inference.torch_model import TorchBackend
+
+_MOST_PIXELS_OFF, _MOST_SCORE_OFF = 0.5, 0.01
+_SCORED_FROM = 0.01
+
+
+@dataclass(frozen=True)
+class Int8Cost:
+    split: Split
+    in_float: float
+    in_int8: float
+
+    def __str__(self) -> str:
+        figures = f"{self.in_float:.3f} in float and {self.in_int8:.3f} in INT8"
+        return f"mAP50-95 is {figures} on the {self.split}"
+
+
+def export(
+    model: str | Path, out: Path, int8_data: Path | None = None, max_loss: float = 0.01
+) -> Int8Cost | None:
+    """Write `out`. With `int8_data`, in INT8: calibrated on its training split, scored on val."""
+    if out.suffix.lower() != ".onnx":
+        raise UserError(f"{out}: expected a name that ends in .onnx.")
+    path = shipped.find_model(model)
+    if path.suffix.lower() == ".onnx":
+        raise UserError(f"{path}: is exported already. Give its checkpoint.")
+    reference = TorchBackend(path, "cpu")
+    content = reference.to_onnx()
+    engine = OpenVinoBackend(content)
+    _check_agreement(reference, engine, path)
+
+    cost, card = None, reference.card
+    if int8_data:
+        checkpoint, labels = Checkpoint.read(path), read_labels(int8_data)
+        checkpoint.require_classes(labels.classes_seen(), labels.root)
+        splits = make_splits(labels, checkpoint.split_seed)
+        held_out = splits["val"].samples if "val" in splits else []
+        if "train" not in splits or not any(sample.objects for sample in held_out):
+            raise UserError(
+                f"{int8_data}: INT8 needs training images, and val images with objects."
+            )
+        source = Source(splits["train"].samples, card.classes, card.model_input)
+        content = quantize(content, card, calibration_tiles(source))
+        detectors = (Detector(card, each) for each in (engine, OpenVinoBackend(content)))
+        cost = Int8Cost(splits["val"], *(_map50_95(each, splits["val"]) for each in detectors))
+        if cost.in_float - cost.in_int8 > max_loss:
+            raise UserError(
+                f"{out} was not written: {cost}, a loss over {max_loss:g}. "
+                "Export in float, or accept it with --max-loss."
+            )
+    with written_whole(out) as scratch:
+        scratch.write_bytes(content)
+    return cost
+
+
+def _check_agreement(reference: TorchBackend, engine: OpenVinoBackend, path: Path) -> None:
+    image = simulate_scene(np.random.default_rng(0), 352, 6)[0][:224, :, None]
+    tile = image.repeat(reference.card.model_input.channels, axis=2)
+    expected, found = reference(tile, 0), engine(tile, 0)
+    likely = expected.scores >= _SCORED_FROM
+    pixels = np.abs(expected.boxes - found.boxes)[likely].max(initial=0)
+    scores = np.abs(expected.scores - found.scores).max()
+    if not (pixels <= _MOST_PIXELS_OFF and scores <= _MOST_SCORE_OFF):
+        raise UserError(
+            f"{path}: its export differs from PyTorch by {pixels:.2f} px and {scores:.3f} in "
+            "score, so it was not written. Detect with --backend torch."
+        )
+
+
+def _map50_95(detector: Detector, split: Split) -> float:
+    classes = detector.card.classes
+    results = (detector.detect(sample.image, min_score=_SCORED_FROM) for sample in split.samples)
+    found = [Detections(result.boxes, result.scores, result.labels) for result in results]
+    truths = [sample.truth(classes) for sample in split.samples]
+    return score(truths, found, classes).summary()["mAP50-95"]

@@ -1,0 +1,63 @@
+"""INT8 by NNCF, calibrated on tiles of the training images."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import onnx
+
+from sar_aircraft.datasets.source import Source
+from sar_aircraft.inference.card import Card, attach_card
+
+_TILES, _TILE_SIDE = 200, 256
+
+
+def calibration_tiles(source: Source) -> list[np.ndarray]:
+    """One from each of many images, around an object where it has any."""
+    rng, tiles = np.random.default_rng(0), []
+    for index in rng.permutation(len(source.samples))[:_TILES]:
+        sample = source.samples[index]
+        image = np.atleast_3d(source.model_input.resize(source.load(sample.image)))
+        size = np.array(image.shape[1::-1])
+        centre = size / 2
+        if sample.objects:
+            box = np.reshape(sample.objects[rng.integers(len(sample.objects))].box, (2, 2))
+            centre = box.mean(0) * size / (sample.width, sample.height)
+        x, y = (centre - _TILE_SIDE / 2).clip(0, np.maximum(size - _TILE_SIDE, 0)).astype(int)
+        part = image[y : y + _TILE_SIDE, x : x + _TILE_SIDE]
+        tile = np.full(
+            (1, _TILE_SIDE, _TILE_SIDE, image.shape[2]), source.model_input.padding, np.uint8
+        )
+        tile[0, : part.shape[0], : part.shape[1]] = part
+        tiles.append(tile)
+    return tiles
+
+
+def quantize(content: bytes, card: Card, tiles: Sequence[np.ndarray]) -> bytes:
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # "No CUDA runtime".
+    import nncf  # Takes seconds.
+
+    nncf.set_log_level(logging.ERROR)
+    graph = onnx.load_model_from_string(content)
+    quantized = nncf.quantize(
+        graph,
+        nncf.Dataset([{"image": tile} for tile in tiles]),
+        subset_size=len(tiles),
+        preset=nncf.QuantizationPreset.MIXED,
+        ignored_scope=nncf.IgnoredScope(names=_output_stage(graph), validate=False),
+    )
+    return attach_card(quantized, replace(card, precision="int8"))
+
+
+def _output_stage(graph: onnx.ModelProto) -> list[str]:
+    """The predictors and box decoding, which stay in float: 8 bits cannot hold coordinates."""
+    feeds_weights: set[str] = set()
+    names = []
+    for node in reversed(graph.graph.node):
+        is_inner = any(output in feeds_weights for output in node.output)
+        if is_inner or node.op_type in ("Conv", "Gemm", "MatMul"):
+            feeds_weights.update(node.input)
+        if not is_inner:
+            names.append(node.name)
+    return names

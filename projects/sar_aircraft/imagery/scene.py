@@ -1,0 +1,112 @@
+"""The one way from raster values to 8-bit pixels, for training and detection alike."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Self
+
+import cv2
+import numpy as np
+
+from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.radiometry import Radiometry, to_amplitude
+from sar_aircraft.imagery.raster import ArrayRaster, FileRaster
+from sar_aircraft.imagery.value_kinds import VALUE_KINDS, infer_kind, untagged_fill
+
+ImageSource = str | Path | np.ndarray
+
+_WHOLE_PIXELS = 2**22
+_SAMPLE_GRID, _SAMPLE_SIDE = 8, 128
+_ENOUGH_VALID = 20_000
+_STRIP_PIXELS = 2**21
+# Simple scales such as 2/3 map this many rows to a whole number of rows.
+_STRIP_ROWS = 12
+
+
+class AmbiguousValuesError(UserError):
+    """The caller knows which option settles it, and adds that to the message."""
+
+
+class Scene:
+    """An image of any size, with its radiometry measured once."""
+
+    def __init__(self, source: ImageSource, channels: int, kind: str = "auto") -> None:
+        if kind not in ("auto", *VALUE_KINDS):
+            raise UserError(f"Pixel values {kind!r}: expected auto, {', '.join(VALUE_KINDS)}.")
+        self.raster = (
+            ArrayRaster(source) if isinstance(source, np.ndarray) else FileRaster(Path(source))
+        )
+        self.name, self.width, self.height = self.raster.name, self.raster.width, self.raster.height
+        is_small = self.width * self.height <= _WHOLE_PIXELS
+        self._whole = self.raster.read(0, 0, self.width, self.height) if is_small else None
+        sample = self._sample() if self._whole is None else self._whole
+
+        nodata = untagged_fill(sample) if self.raster.nodata is None else self.raster.nodata
+        taken = infer_kind(sample, nodata, self.raster.band_text) if kind == "auto" else kind
+        if taken is None:
+            raise AmbiguousValuesError(f"{self.name}: its values could be linear or decibels.")
+        if taken == "iq" and len(sample) % 2:
+            raise UserError(f"{self.name}: has {len(sample)} bands, but iq needs pairs of them.")
+        self.radiometry = Radiometry.measure(sample, taken, nodata, channels)
+        bands = f" in {len(sample)} bands" if len(sample) > 1 else ""
+        self.values_text = f"{sample.dtype}{bands} taken as {taken}"
+        if kind == "auto" and taken == "amplitude" and sample.dtype.kind == "f":
+            # Multi-look power cannot be told from amplitude by its statistics.
+            self.values_text += " (if it is power, give --values power)"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.raster.close()
+
+    def strips(
+        self, width: int, height: int, filtered: Callable[[np.ndarray], np.ndarray] | None = None
+    ) -> Iterator[np.ndarray]:
+        """The scene resized to `width` x `height`, as uint8 strips from the top down.
+
+        Whole rows, each read once: the one order that is fast for every file layout.
+        """
+        ratio = self.height / height
+        rows = int(_STRIP_PIXELS / max(self.width * ratio, width))
+        rows = max(rows // _STRIP_ROWS * _STRIP_ROWS or rows, int(np.ceil(1 / ratio)))
+        rows = rows if self._whole is None else height
+        for top in range(0, height, rows):
+            bottom = min(top + rows, height)
+            first = min(round(top * ratio), self.height - 1)
+            count = max(1, round(bottom * ratio) - first)
+            values = self._whole
+            if values is None:
+                values = self.raster.read(0, first, self.width, count)
+            strip = self.radiometry.to_bytes(values)
+            yield resized(filtered(strip) if filtered else strip, width, bottom - top)
+
+    def _sample(self) -> np.ndarray:
+        """Windows spread over the scene; or, where they miss its data, a little of every row."""
+        width, height = min(_SAMPLE_SIDE, self.width), min(_SAMPLE_SIDE, self.height)
+        lefts = np.linspace(0, self.width - width, _SAMPLE_GRID + 2, dtype=int)[1:-1]
+        tops = np.linspace(0, self.height - height, _SAMPLE_GRID + 2, dtype=int)[1:-1]
+        rows = (self.raster.read(0, top, self.width, height) for top in tops)
+        columns = (lefts[:, None] + np.arange(width)).ravel()
+        sample = np.concatenate([row[:, :, columns] for row in rows], axis=1)
+        if self._valid(sample).sum() >= _ENOUGH_VALID:
+            return sample
+        step = max(8, _STRIP_PIXELS // self.width)
+        kept = [sample[:, :0, :width]]
+        for top in range(0, self.height, step):
+            strip = self.raster.read(0, top, self.width, min(step, self.height - top))
+            valid = strip[:, self._valid(strip)]
+            if count := min(-(-valid.shape[1] // width), 64):
+                kept.append(np.stack([np.resize(band, (count, width)) for band in valid]))
+        return np.concatenate(kept, axis=1) if len(kept) > 1 else sample
+
+    def _valid(self, values: np.ndarray) -> np.ndarray:
+        nodata = untagged_fill(values) if self.raster.nodata is None else self.raster.nodata
+        return (values[0] != nodata) & (to_amplitude(np.abs(values[0]), "amplitude", None) > 0)
+
+
+def resized(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    if image.shape[:2] == (height, width):
+        return image
+    # Averaging over areas keeps a point scatterer that plain interpolation would step over.
+    method = cv2.INTER_AREA if width < image.shape[1] else cv2.INTER_LINEAR
+    return cv2.resize(image, (width, height), interpolation=method)

@@ -1,0 +1,173 @@
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from sar_aircraft.boxes import Detections, box_sizes
+from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.georeference import Georeference
+from sar_aircraft.imagery.raster import MAX_PIXELS, MAX_SIDE
+from sar_aircraft.imagery.scene import AmbiguousValuesError, ImageSource, Scene
+from sar_aircraft.inference import tiling
+from sar_aircraft.inference.backends import Backend, open_model
+from sar_aircraft.inference.card import Card
+from sar_aircraft.inference.result import SceneResult
+from sar_aircraft.suppression import merge_duplicates, one_class_each
+
+Progress = Callable[[int, int], None]
+"""Told the tiles done, and their number."""
+
+# Guesses down to this score help to place a box, whatever is reported.
+_VOTING_SCORE = 0.03
+_LOWEST_SCORE = 0.001
+_BAND_BYTES = 2**27
+_LARGEST_ENLARGEMENT = 8
+_NEAR_ENOUGH = 0.05
+
+
+class Detector:
+    """Finds objects in scenes of any size."""
+
+    def __init__(self, card: Card, backend: Backend) -> None:
+        self.card, self.backend = card, backend
+
+    @classmethod
+    def load(cls, model: str | Path, backend: str = "auto") -> "Detector":
+        """From a shipped model's name, a checkpoint or an exported file."""
+        return cls(*open_model(model, backend))
+
+    def detect(
+        self,
+        image: ImageSource,
+        *,
+        min_score: float | None = None,
+        values: str = "auto",
+        resolution: float | None = None,
+        tile: int | None = None,
+        progress: Progress | None = None,
+    ) -> SceneResult:
+        """Detect in a file or an array.
+
+        `min_score` defaults to the model's own threshold. `values` is amplitude, power, db or iq.
+        `resolution`, in metres a pixel, overrules the file's.
+        """
+        check_settings(min_score, resolution, tile)
+        min_score = self.card.threshold if min_score is None else max(min_score, _LOWEST_SCORE)
+        try:
+            scene = Scene(image, self.card.model_input.channels, values)
+        except AmbiguousValuesError as error:
+            raise UserError(f"{error} Say which with --values amplitude, power or db.") from error
+        with scene:
+            if not scene.radiometry.white:
+                raise UserError(f"{scene.name}: has no valid pixel; all are zero, NaN or nodata.")
+            georeference = scene.raster.georeference()
+            size, how = self._working_size(scene, georeference, resolution)
+            guesses = self._scan(scene, size, min(min_score, _VOTING_SCORE), tile, progress)
+
+        found = merge_duplicates(guesses, self.card.iou_threshold, min_score)
+        found = one_class_each(found)
+        extent = np.array((scene.width, scene.height) * 2)
+        boxes = (found.boxes * (extent / (size * 2))).clip(0, extent)
+        inside = (box_sizes(boxes) > 0).all(1)
+        boxes, found = boxes[inside], found[inside]
+        return SceneResult(
+            scene.name,
+            scene.width,
+            scene.height,
+            self.card.classes,
+            boxes,
+            found.scores,
+            found.labels,
+            georeference.lonlat(_centres_and_corners(boxes)) if georeference else None,
+            scene.values_text + how,
+            scene.radiometry.kind,
+            image,
+        )
+
+    def _working_size(
+        self, scene: Scene, georeference: Georeference | None, resolution: float | None
+    ) -> tuple[tuple[int, int], str]:
+        """The scene's size in the model's pixels, and a note if its resolution decided that."""
+        coverage, size = self.card.coverage, (scene.width, scene.height)
+        metres = np.full(2, resolution) if resolution else None
+        if metres is None and coverage.resolution and georeference:
+            metres = np.array(georeference.resolution(*size))
+        if metres is not None and not coverage.resolution:
+            raise UserError("--resolution cannot be used: this model does not know its own.")
+        note, factors = "", np.full(2, coverage.scale)
+        if metres is not None:
+            ratios = metres / coverage.resolution
+            if np.abs(ratios - 1).max() > _NEAR_ENOUGH:
+                factors *= ratios
+                shown = f"{metres[0]:.3g} x {metres[1]:.3g} m"
+                note = f", resampled from {shown} to the model's {coverage.resolution:.3g} m"
+                if ratios.max() > _LARGEST_ENLARGEMENT:
+                    raise UserError(
+                        f"{scene.name}: its {shown} pixels are too coarse for a model trained at "
+                        f"{coverage.resolution:.3g} m. If they are finer, give --resolution."
+                    )
+        elif (
+            max(size) <= coverage.largest_image
+        ):  # Like the training images, so sized as they were.
+            factors[:] = self.card.model_input.factor(*size)
+        width, height = np.maximum(1, np.rint(factors * size)).astype(int).tolist()
+        if max(width, height) > MAX_SIDE or width * height > MAX_PIXELS:
+            raise UserError(
+                f"{scene.name}: would be {width:,} x {height:,} px at the model's scale, which is "
+                "over the limit. Cut it into parts."
+            )
+        return (width, height), note
+
+    def _scan(
+        self,
+        scene: Scene,
+        size: tuple[int, int],
+        min_score: float,
+        tile: int | None,
+        progress: Progress | None,
+    ) -> Detections:
+        model_input, tile = self.card.model_input, tile or self.card.tile
+        overlap = tiling.overlap_for(self.card.coverage.largest_object)
+        across = tiling.plan_spans(size[0], tile, overlap)
+        tallest = _BAND_BYTES // (size[0] * model_input.channels)
+        down = tiling.plan_spans(size[1], min(tile, tallest), overlap)
+        strips = scene.strips(*size, model_input.filtered)
+        bands = tiling.bands(strips, down, across[-1].stop, model_input.padding)
+
+        parts = []
+        with closing(_read_ahead(bands) if len(down) > 1 else bands) as ready:
+            for row, (rows, band) in enumerate(zip(down, ready, strict=True)):
+                for column, columns in enumerate(across):
+                    pixels = band[:, columns.start : columns.stop]
+                    if pixels[: size[1] - rows.start, : size[0] - columns.start].any():
+                        found = self.backend(np.ascontiguousarray(pixels), min_score)
+                        boxes = found.boxes.astype(np.float64) + (columns.start, rows.start) * 2
+                        found = Detections(boxes, found.scores, found.labels)
+                        parts.append(found[tiling.in_core(boxes, columns, rows)])
+                    if progress:
+                        progress(row * len(across) + column + 1, len(down) * len(across))
+        return Detections.joined(parts)
+
+
+def check_settings(min_score: float | None, resolution: float | None, tile: int | None) -> None:
+    if min_score is not None and not 0 <= min_score <= 1:
+        raise UserError(f"--min-score {min_score}: expected a score from 0 to 1.")
+    if resolution is not None and not 0 < resolution < 1e5:
+        raise UserError(f"--resolution {resolution}: expected metres a pixel, above zero.")
+    if tile is not None and not 64 <= tile <= 8192:
+        raise UserError(f"--tile {tile}: expected 64 to 8192 pixels.")
+
+
+def _read_ahead(items: Iterator[np.ndarray]) -> Generator[np.ndarray, None, None]:
+    with ThreadPoolExecutor(1) as reader:
+        upcoming = reader.submit(next, items, None)
+        while (item := upcoming.result()) is not None:
+            upcoming = reader.submit(next, items, None)
+            yield item
+
+
+def _centres_and_corners(boxes: np.ndarray) -> np.ndarray:
+    centres = (boxes[:, None, :2] + boxes[:, None, 2:]) / 2
+    return np.concatenate([centres, boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]], axis=1)

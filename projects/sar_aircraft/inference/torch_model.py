@@ -1,0 +1,95 @@
+"""A checkpoint on PyTorch, and its conversion to ONNX."""
+
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from sar_aircraft.boxes import Detections
+from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.engine.metric import to_detections
+from sar_aircraft.errors import UserError
+from sar_aircraft.inference.card import Card, attach_card
+from sar_aircraft.models import CompactBackbone
+from sar_aircraft.models.dense import DenseDetector
+from sar_aircraft.models.description import blank_sample, build_stored_model, nested_dicts
+
+_LARGE_TILE, _USUAL_TILE = 3072, 640
+_NO_LIMIT = 10**6
+
+
+def has_cuda() -> bool:
+    return torch.cuda.is_available()
+
+
+class TorchBackend:
+    def __init__(self, path: Path, device: str) -> None:
+        if device == "cuda" and not has_cuda():
+            raise UserError("The back end cuda needs a GPU, and torch finds none.")
+        self.name, self._device, self._path = "torch" if device == "cpu" else device, device, path
+        checkpoint = Checkpoint.read(path)
+        test_cfgs = list(nested_dicts(checkpoint.model.get("test_cfg")))
+        for part in test_cfgs:
+            if "score_thr" in part:
+                part.update(max_per_img=_NO_LIMIT, nms_pre=_NO_LIMIT)
+        self._detector: Any = build_stored_model(checkpoint.model, path)
+        checkpoint.load_weights(self._detector)
+        self._detector.eval().requires_grad_(False)
+        self.can_export = DenseDetector.supports(self._detector)
+        self._dense = DenseDetector(self._detector).eval() if self.can_export else None
+        self._detector.to(device)
+
+        # Only the compact network is free of the input's size; others keep near their training's.
+        is_local = isinstance(self._detector.backbone, CompactBackbone)
+        iou_thresholds = [part["iou_threshold"] for part in test_cfgs if "iou_threshold" in part]
+        self.card = Card(
+            checkpoint.classes,
+            checkpoint.model_input,
+            checkpoint.coverage,
+            checkpoint.threshold,
+            iou_thresholds[-1],
+            _LARGE_TILE if is_local else checkpoint.model_input.size or _USUAL_TILE,
+        )
+
+    @torch.inference_mode()
+    def __call__(self, tile: np.ndarray, min_score: float) -> Detections:
+        if self._dense:
+            scores, boxes = self._dense(torch.from_numpy(tile[None]).to(self._device))
+            return Detections.above(scores[0].cpu().numpy(), boxes[0].cpu().numpy(), min_score)
+        # SSD needs a whole square.
+        side = max(*tile.shape[:2], self.card.tile)
+        tile = np.pad(tile, [(0, side - tile.shape[0]), (0, side - tile.shape[1]), (0, 0)])
+        batch = {
+            "inputs": [torch.from_numpy(tile).permute(2, 0, 1)],
+            "data_samples": [blank_sample(side, side)],
+        }
+        found = to_detections(self._detector.test_step(batch)[0].pred_instances)
+        return found[found.scores >= min_score]
+
+    def to_onnx(self) -> bytes:
+        if self._dense is None:
+            raise UserError(
+                f"{self._path}: only the YOLOv5 family and the compact model can be exported. "
+                "Detect with --backend torch."
+            )
+        example = torch.zeros(1, 128, 192, self.card.model_input.channels, dtype=torch.uint8)
+        rows, columns = (32 * torch.export.Dim(name, min=2) for name in ("rows", "columns"))
+        logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                self._dense,
+                (example,),
+                dynamic_shapes=({1: rows, 2: columns},),
+                input_names=["image"],
+                output_names=["scores", "boxes"],
+                verbose=False,
+            )
+        assert program is not None
+        graph = program.model_proto
+        # The exporter's notes hold stack traces, with the paths of the machine that it ran on.
+        for part in (graph.graph, *graph.graph.node, *graph.graph.value_info, *graph.graph.input):
+            del part.metadata_props[:]
+        return attach_card(graph, self.card)

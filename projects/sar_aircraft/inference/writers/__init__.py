@@ -1,0 +1,57 @@
+"""Results to files, by extension. A file appears whole or not at all."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePath
+
+from sar_aircraft.errors import UserError
+from sar_aircraft.files import written_whole
+from sar_aircraft.inference.result import SceneResult
+from sar_aircraft.inference.writers import maps, pictures, report, tables
+
+_FOR_ALL_SCENES: dict[str, Callable[[Sequence[SceneResult], Path], None]] = {
+    ".csv": tables.write_csv,
+    ".json": tables.write_coco,
+    ".geojson": maps.write_geojson,
+    ".gpkg": maps.write_geopackage,
+    ".html": report.write_html,
+}
+_FOR_ONE_SCENE: dict[str, Callable[[SceneResult, Path], None]] = {
+    ".xml": tables.write_gaofen,
+    ".png": pictures.write_png,
+}
+
+
+def check_format(path: Path) -> None:
+    known = [*_FOR_ALL_SCENES, *_FOR_ONE_SCENE]
+    if path.suffix.lower() not in known or path.is_dir():
+        raise UserError(f"{path}: expected a file name that ends in one of {', '.join(known)}.")
+
+
+def needs_georeferencing(path: Path) -> bool:
+    return path.suffix.lower() in (".geojson", ".gpkg")
+
+
+def destinations(names: Sequence[str], path: Path, *, as_folder: bool) -> list[Path]:
+    """The files that `write` makes. XML and PNG hold one scene, so out.xml becomes out/NAME.xml."""
+    if not as_folder or path.suffix.lower() not in _FOR_ONE_SCENE:
+        return [path]
+    files = [path.with_suffix("") / PurePath(name).with_suffix(path.suffix) for name in names]
+    if len(set(files)) < len(files):  # a.tif and a.png
+        files = [path.with_suffix("") / f"{name}{path.suffix}" for name in names]
+    return files
+
+
+def write(results: Sequence[SceneResult], path: Path, *, as_folder: bool = False) -> list[Path]:
+    check_format(path)
+    suffix = path.suffix.lower()
+    files = destinations([result.image for result in results], path, as_folder=as_folder)
+    if suffix in _FOR_ALL_SCENES:
+        with written_whole(path) as scratch:
+            _FOR_ALL_SCENES[suffix](results, scratch)
+        return files
+    for result, file in zip(results, files, strict=True):
+        if isinstance(result.source, str | Path) and file.exists() and file.samefile(result.source):
+            raise UserError(f"{file}: is the input itself. Give another name.")
+        with written_whole(file) as scratch:
+            _FOR_ONE_SCENE[suffix](result, scratch)
+    return files

@@ -1,0 +1,69 @@
+"""A scene's overview and chips, and the annotated PNG."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from sar_aircraft.boxes import box_sizes
+from sar_aircraft.imagery.scene import Scene, resized
+from sar_aircraft.inference.result import SceneResult
+
+COLOURS = ("#ff5a5f", "#2ee6a6", "#4db8ff", "#ffd23f", "#d98cff", "#ff9f43", "#7dffea", "#ff8fc7")
+CHIP_SIDE = 112
+_PNG_SIDE = 8192
+# Radar pictures are dark; this is for the eye only.
+_DISPLAY_CURVE = np.rint(255 * np.linspace(0, 1, 256) ** 0.7).astype(np.uint8)
+
+
+def _strips(result: SceneResult, width: int, height: int) -> Iterator[np.ndarray]:
+    with Scene(result.source, 1, result.value_kind) as scene:
+        yield from scene.strips(width, height)
+
+
+def overview(result: SceneResult, longest: int) -> np.ndarray:
+    factor = min(1, longest / max(result.width, result.height))
+    width, height = (max(1, round(side * factor)) for side in (result.width, result.height))
+    return cv2.LUT(np.concatenate(list(_strips(result, width, height))), _DISPLAY_CURVE)
+
+
+def chip_windows(boxes: np.ndarray) -> np.ndarray:
+    """(x, y, side) of a square around each box, with some of its surroundings."""
+    sides = np.ceil(np.maximum(box_sizes(boxes).max(1) * 1.5, 40))
+    return np.column_stack([(boxes[:, :2] + boxes[:, 2:] - sides[:, None]) / 2, sides]).astype(int)
+
+
+def chips(result: SceneResult, count: int) -> list[np.ndarray]:
+    """The best `count` objects at full resolution, from one pass over the scene."""
+    windows = chip_windows(result.boxes[:count])
+    done: dict[int, np.ndarray] = {}
+    partial: dict[int, np.ndarray] = {}
+    top = 0
+    for strip in _strips(result, result.width, result.height) if len(windows) else ():
+        bottom = top + len(strip)
+        touched = (windows[:, 1] < bottom) & (windows[:, 1] + windows[:, 2] > top)
+        for index in np.flatnonzero(touched).tolist():
+            x, y, side = windows[index]
+            chip = partial.setdefault(index, np.zeros((side, side), np.uint8))
+            left, first = max(x, 0), max(y, top)
+            piece = strip[first - top : y + side - top, left : x + side]
+            chip[first - y :, left - x :][: piece.shape[0], : piece.shape[1]] = piece
+            if bottom >= min(y + side, result.height):
+                small = resized(partial.pop(index), CHIP_SIDE, CHIP_SIDE)
+                done[index] = cv2.LUT(small, _DISPLAY_CURVE)
+        top = bottom
+    return [done[index] for index in range(len(windows))]
+
+
+def write_png(result: SceneResult, path: Path) -> None:
+    picture = Image.fromarray(overview(result, _PNG_SIDE)).convert("RGB")
+    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(12)
+    boxes = result.boxes * picture.width / result.width
+    for box, label, score in zip(boxes.tolist(), result.labels, result.scores, strict=True):
+        colour = COLOURS[label % len(COLOURS)]
+        draw.rectangle(box, outline=colour, width=2)
+        text, corner = f"{result.classes[label]} {score:.2f}", (box[0], max(box[1] - 15, 0))
+        draw.text(corner, text, colour, font, stroke_width=1, stroke_fill="black")
+    picture.save(path, "PNG", compress_level=1)

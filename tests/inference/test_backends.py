@@ -1,0 +1,82 @@
+import builders
+import numpy as np
+import pytest
+import torch
+from builders import PAPER, only_message, run, train
+
+from sar_aircraft import Detector
+from sar_aircraft.datasets.simulator import simulate_scene
+from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.inference.torch_model import TorchBackend
+from sar_aircraft.models.description import blank_sample, build_stored_model
+
+IMAGE = simulate_scene(np.random.default_rng(5), 288, 5)[0][:160]
+
+
+@pytest.fixture(scope="module")
+def improved(scenes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("improved")
+    assert train(PAPER, scenes, folder) == 0
+    return folder / "best.pth"
+
+
+def network_of(path):
+    checkpoint = Checkpoint.read(path)
+    network = build_stored_model(checkpoint.model, path)
+    checkpoint.load_weights(network)
+    return network.eval().requires_grad_(False)
+
+
+def test_our_yolov5_decoding_equals_mmyolos(improved):
+    network, tile = network_of(improved), IMAGE[..., None].repeat(3, 2)
+    maps = network(torch.from_numpy(tile).permute(2, 0, 1)[None] / 255, mode="tensor")
+    metas, options = [blank_sample(160, 288).metainfo], network.bbox_head.test_cfg.copy()
+    options.update(score_thr=0, nms_pre=500)
+    (theirs,) = network.bbox_head.predict_by_feat(*maps, metas, options, with_nms=False)
+    ours = TorchBackend(improved, "cpu")(tile, 0)
+    rows = np.column_stack([ours.boxes.clip(0, (288, 160) * 2), 1000 * ours.scores, ours.labels])
+    for box, score, label in zip(theirs.bboxes, theirs.scores, theirs.labels, strict=True):
+        assert np.abs(rows - [*box, 1000 * score, label]).max(1).min() < 0.01
+
+
+def test_folding_the_compact_model_changes_nothing(learnt):
+    network = network_of(learnt / "best.pth")
+    maps = network(torch.from_numpy(IMAGE)[None, None] / 64, mode="tensor")
+    scores, boxes = network.bbox_head.decode(*maps)
+    folded = TorchBackend(learnt / "best.pth", "cpu")(IMAGE[..., None], 0)
+    np.testing.assert_allclose(folded.scores, scores.ravel(), atol=1e-4)
+    np.testing.assert_allclose(folded.boxes, boxes[0], rtol=1e-4, atol=0.01)
+
+
+@pytest.mark.parametrize("family", ["compact", "improved"])
+def test_float_exports_match_pytorch_on_input_that_is_not_square(family, learnt, improved):
+    path = improved if family == "improved" else learnt / "best.pth"
+    reference = Detector.load(path, "torch")
+    tile = IMAGE[..., None].repeat(reference.card.model_input.channels, 2)
+    expected = reference.backend(tile, 0)
+    for asked, engine in (("auto", "openvino"), ("onnxruntime", "onnxruntime")):
+        detector = Detector.load(path, asked)
+        if asked != "auto" or not torch.cuda.is_available():
+            assert (detector.backend.name, detector.card) == (engine, reference.card)
+        found = detector.backend(tile, 0)
+        np.testing.assert_allclose(found.scores, expected.scores, atol=0.001)
+        np.testing.assert_allclose(found.boxes, expected.boxes, rtol=1e-4, atol=0.05)
+
+
+def test_int8_is_measured_and_a_loss_is_refused(learnt, tmp_path, capsys):
+    out = tmp_path / "small.onnx"
+    command = ("export", learnt / "best.pth", "--out", out, "--int8", "--data", learnt / "data")
+    assert run(*command, "--max-loss", -1) == 1
+    assert "in INT8 on the val split" in only_message(capsys)
+    assert not out.exists()
+    assert run(*command, "--max-loss", 0.05) == 0
+    small, full = Detector.load(out), Detector.load(learnt / "best.pth", "torch")
+    assert small.card.precision == "int8"
+    found, expected = (each.detect(IMAGE, min_score=0.05) for each in (small, full))
+    assert np.abs(found.boxes - expected.boxes[0]).max(1).min() < 2
+
+
+def test_a_damaged_export_is_refused(tmp_path, scenes, capsys):
+    model = builders.write(tmp_path / "model.onnx", "not a model")
+    assert run("detect", scenes, "--model", model, "--out", tmp_path / "out.csv") == 1
+    assert "Export it again" in only_message(capsys)

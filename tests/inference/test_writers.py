@@ -1,0 +1,152 @@
+import csv
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import shapely
+from builders import write_raster
+from PIL import Image
+from playwright.sync_api import sync_playwright
+from pycocotools.coco import COCO
+from pyogrio import raw
+
+from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.errors import UserError
+from sar_aircraft.inference import writers
+from sar_aircraft.inference.result import SceneResult
+from sar_aircraft.inference.writers import pictures
+
+HOSTILE = '=1+1</script><img src=x onerror="window.hit=1">'
+BOXES = np.array([(10.0, 20, 50, 60), (100, 10, 160, 90), (170, 60, 200, 100)])
+
+
+def places(west):
+    centres = (BOXES[:, None, :2] + BOXES[:, None, 2:]) / 2
+    points = np.concatenate([centres, BOXES[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]], axis=1)
+    return np.dstack([(west + points[..., 0] / 1000 + 180) % 360 - 180, 50 - points[..., 1] / 1000])
+
+
+@pytest.fixture
+def result():
+    image = np.random.default_rng(0).integers(5, 30, (100, 200), np.uint8)
+    image[20:60, 10:50] = 255
+    scores, labels = np.array([0.9, 0.6, 0.4], np.float32), np.array([0, 1, 0])
+    classes = ("Boeing737", HOSTILE)
+    return SceneResult(
+        "机场.tif", 200, 100, classes, BOXES, scores, labels, places(10), "", "amplitude", image
+    )
+
+
+def test_csv_has_the_fixed_columns_and_no_formula(result, tmp_path):
+    result.save(path := tmp_path / "out.csv")
+    header, first, second, _ = csv.reader(path.read_text(encoding="utf-8").splitlines())
+    assert ",".join(header) == "image,class,score,x1,y1,x2,y2,lon,lat"
+    assert ",".join(first) == "机场.tif,Boeing737,0.9,10.0,20.0,50.0,60.0,10.03,49.96"
+    assert second[1] == f"'{HOSTILE}"
+
+
+def test_coco_json_opens_in_pycocotools(result, tmp_path):
+    result.save(tmp_path / "out.json")
+    coco = COCO(tmp_path / "out.json")
+    second = coco.anns[2]
+    assert (second["bbox"], second["score"]) == ([100, 10, 60, 80], 0.6)
+    assert coco.cats[second["category_id"]]["name"] == HOSTILE
+
+
+def test_gaofen_xml_reads_back_with_the_challenges_spelling(result, tmp_path):
+    result.save(path := tmp_path / "a.xml")
+    write_raster(tmp_path / "a.tif", result.source)
+    assert "<name>Boeing737-800</name>" in path.read_text(encoding="utf-8")
+    (sample,) = read_labels(tmp_path).splits["train"]
+    assert [o.name for o in sample.objects] == result.names
+    np.testing.assert_array_equal([o.box for o in sample.objects], BOXES)
+
+
+@pytest.mark.parametrize(("west", "kind"), [(10, "Polygon"), (179.97, "MultiPolygon")])
+def test_maps_hold_the_same_valid_polygons(result, west, kind, tmp_path):
+    result = replace(result, places=places(west))
+    result.save(tmp_path / "out.geojson")
+    feature = json.loads((tmp_path / "out.geojson").read_bytes())["features"][0]
+    outline = shapely.geometry.shape(feature["geometry"])
+    assert (outline.geom_type, outline.area) == (kind, pytest.approx(0.04 * 0.04))
+    assert all(part.exterior.is_ccw for part in shapely.get_parts(outline))
+    assert -180 <= outline.bounds[0] < outline.bounds[2] <= 180
+
+    result.save(tmp_path / "out.gpkg")
+    meta, _, geometries, _ = raw.read(tmp_path / "out.gpkg")
+    assert meta["crs"] == "EPSG:4326"
+    assert shapely.from_wkb(geometries[0]).equals(outline)
+    with closing(sqlite3.connect(tmp_path / "out.gpkg")) as database:
+        assert database.execute("SELECT class, score FROM detections").fetchall()[1] == (
+            HOSTILE,
+            0.6,
+        )
+
+
+@pytest.mark.parametrize("suffix", ["csv", "json", "geojson", "gpkg", "xml", "png", "html"])
+def test_finding_nothing_is_a_result_too(result, suffix, tmp_path):
+    nothing = {key: getattr(result, key)[:0] for key in ("boxes", "scores", "labels", "places")}
+    replace(result, **nothing).save(path := tmp_path / f"out.{suffix}")
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.stat().st_size > 30
+
+
+def test_a_failed_write_leaves_the_earlier_file(result, tmp_path):
+    (path := tmp_path / "out.geojson").write_text("earlier")
+    with pytest.raises(UserError, match="no georeferencing"):
+        replace(result, places=None).save(path)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_pictures_show_the_boxes_and_their_objects(result, tmp_path):
+    result.save(tmp_path / "out.png")
+    assert Image.open(tmp_path / "out.png").getpixel((30, 60)) == (0xFF, 0x5A, 0x5F)
+    first, _, at_the_edge = pictures.chips(result, 3)
+    assert (first[22:90, 22:90] == 255).all()
+    assert first[:15].max() < 100
+    assert at_the_edge[50, -1] == 0 < at_the_edge[50, 50]
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
+def test_the_report_in_a_browser(result, tmp_path):
+    writers.write([result, replace(result, image=HOSTILE)], path := tmp_path / "report.html")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        requests, errors = [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(path.as_uri())
+        assert page.locator("#types td").all_inner_texts() == [
+            " Boeing737",
+            "2",
+            "4",
+            f" {HOSTILE}",
+            "1",
+            "2",
+        ]
+        assert page.locator("#scene option").last.text_content() == f"{HOSTILE} (3)"
+        assert page.locator(".chip").count() == 3
+        page.locator("#score").fill("0.5")
+        assert page.locator(".chip").count() == 2
+        page.locator("#types input").first.uncheck()
+        assert page.locator(".chip .caption").all_text_contents() == [f"0.60 {HOSTILE}"]
+
+        page.locator(".chip").click()
+        assert "lon 10.13, lat 49.95" in page.locator("#selected").inner_text()
+        before = page.evaluate("({...view})")
+        page.mouse.move(300, 300)
+        page.mouse.down()
+        page.mouse.move(400, 300)
+        page.mouse.up()
+        assert page.evaluate("view.x") == pytest.approx(before["x"] - 100 / before["zoom"])
+        page.locator("#in").click()
+        assert page.evaluate("view.zoom") == pytest.approx(1.5 * before["zoom"])
+        assert page.evaluate("window.hit") is None
+        assert (errors, [url for url in requests if not url.startswith("data:")]) == (
+            [],
+            [path.as_uri()],
+        )
