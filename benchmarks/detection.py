@@ -10,10 +10,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 import rasterio
 from common import HERE, OURS, argument_parser, coco_scores, measured
+from PIL import Image
 from rasterio.windows import Window
 
 from sar_aircraft.datasets.formats import read_labels
@@ -42,7 +42,7 @@ def pave(samples: Sequence[Sample], classes: Sequence[str]) -> tuple[np.ndarray,
             x, y, row_height = 0, y + row_height, 0
         if y + sample.height > SIDE:
             break
-        scene[y : y + sample.height, x : x + sample.width] = cv2.imread(str(sample.image), 0)
+        scene[y : y + sample.height, x : x + sample.width] = Image.open(sample.image).convert("L")
         truth = sample.truth(classes)
         truths.append((truth.boxes + (x, y, x, y), truth.labels, truth.crowd))
         x, row_height = x + sample.width, max(row_height, sample.height)
@@ -84,7 +84,10 @@ def main() -> None:
     samples, classes = labels.splits["test"], labels.classes()
     pixels, truth = pave(samples, classes)
     paved = write_scene(args.work / "paved.tif", pixels, SIDE)
-    land = [cv2.imread(str(path), 0)[:600, :600] for path in sorted(args.clutter.glob("*.tif"))]
+    land = [
+        np.array(Image.open(path).convert("L"))[:600, :600]
+        for path in sorted(args.clutter.glob("*.tif"))
+    ]
     clutter = write_scene(args.work / "clutter.tif", np.hstack(land), SIDE)
     ours = (sys.executable, HERE / "ours_detect.py", args.model)
     weights = args.work / f"ultralytics_{args.peer_size}px_20min/train/weights/last.pt"
@@ -133,7 +136,7 @@ def main() -> None:
     if "grid" in args.only:
         options = (paved, "--min-score", 0.05, "--tile")
         tiles = {
-            f"Tiles up to {tile} px": (*ours, *options, tile) for tile in (800, 1300, 2100, 3072)
+            f"Tiles up to {tile} px": (*ours, *options, tile) for tile in (800, 1300, 2100, 4352)
         }
         race("Moving the tile grid", tiles, [truth], 1)
 

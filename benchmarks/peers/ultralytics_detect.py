@@ -44,6 +44,7 @@ def on_scene(model: str, args: argparse.Namespace) -> list:
         image_size=args.size,
         device="cpu",
     )
+    network.device = "cpu"  # With its own torch.device, Ultralytics reloads the model every slice.
     get_prediction(np.zeros((args.slice, args.slice, 3), np.uint8), network)
     args.began = time.perf_counter()
     result = get_sliced_prediction(
@@ -59,7 +60,9 @@ def on_scene(model: str, args: argparse.Namespace) -> list:
         verbose=0,
     )
     found = result.object_prediction_list
-    return [[[*map(float, o.bbox.to_xyxy()), o.score.value, o.category.id] for o in found]]
+    return [
+        [[*map(float, o.bbox.to_xyxy()), float(o.score.value), int(o.category.id)] for o in found]
+    ]
 
 
 def main() -> None:

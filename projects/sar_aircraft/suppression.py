@@ -1,11 +1,11 @@
 """One detection an object, from a model's overlapping guesses."""
 
 import numpy as np
-import shapely
 
-from sar_aircraft.boxes import Detections, ious
+from sar_aircraft.boxes import Detections, box_sizes, ious
 
-_ROUND = 64
+_ROUND = 128
+_ROW_HEIGHT = 32
 _SAME_BOX = 0.65
 
 
@@ -33,16 +33,53 @@ def one_class_each(found: Detections) -> Detections:
     return found[_leaders(unlabelled, _SAME_BOX, len(found)) == np.arange(len(found))]
 
 
+class _PointIndex:
+    """Points sorted by row, then along it. Several times quicker to build than a tree."""
+
+    def __init__(self, points: np.ndarray) -> None:
+        self._low = points.min(0, initial=0).astype(np.float64)
+        self._extent = points.max(0, initial=0) - self._low
+        rows, along = self._place(points)
+        keys = rows * (self._extent[0] + 1) + along
+        self._order = np.argsort(keys)
+        self._keys = keys[self._order]
+
+    def within(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs of (rectangle, point), by rectangle: all points inside, and some just off."""
+        (first_row, left), (last_row, right) = self._place(low), self._place(high)
+        rectangle, rows = _ranges(first_row, last_row + 1)
+        base = rows * (self._extent[0] + 1)
+        starts = np.searchsorted(self._keys, base + left[rectangle])
+        stops = np.searchsorted(self._keys, base + right[rectangle], side="right")
+        run, positions = _ranges(starts, np.maximum(starts, stops))
+        return rectangle[run], self._order[positions]
+
+    def _place(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        x, y = (points - self._low).clip(0, self._extent).T
+        return (y // _ROW_HEIGHT).astype(np.int64), x
+
+
+def _ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every number of every range, with the range that it is from."""
+    lengths = stops - starts
+    owners = np.repeat(np.arange(len(starts)), lengths)
+    return owners, np.arange(len(owners)) + (stops - np.cumsum(lengths))[owners]
+
+
 def _leaders(found: Detections, iou_threshold: float, candidates: int) -> np.ndarray:
     """For each box, best first, the one that suppresses it, or itself. No all-pairs matrix."""
-    shapes = shapely.box(*found.boxes.T)
-    tree = shapely.STRtree(shapes)
+    centres = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
+    index = _PointIndex(centres)
+    # No box overlaps one by more than the threshold with its centre further off than this.
+    reach = box_sizes(found.boxes) * (1 - iou_threshold) / max(2 * iou_threshold, 0.01)
     leader = np.arange(len(found))
     # In rounds, so that boxes already suppressed are never looked up.
     for start in range(0, candidates, _ROUND):
         indices = np.arange(start, min(start + _ROUND, candidates))
         indices = indices[leader[indices] == indices]
-        which, worse = tree.query(shapes[indices])
+        which, worse = index.within(
+            centres[indices] - reach[indices], centres[indices] + reach[indices]
+        )
         better = indices[which]
         rivals = (worse > better) & (leader[worse] == worse)
         rivals &= found.labels[better] == found.labels[worse]

@@ -93,7 +93,9 @@ def test_an_empty_or_absent_folder_is_refused(tmp_path):
 def test_what_is_left_out_is_said(tmp_path):
     replace_in(builders.voc(tmp_path) / "Annotations/a.xml", ">10<", ">50<")
     builders.write_image(tmp_path / "JPEGImages/d.jpg")
-    box, image = read_labels(tmp_path).notes
+    write(tmp_path / "Annotations/c.xml", "")
+    box, empty, image = read_labels(tmp_path).notes
+    assert "c.xml is empty" in empty
     assert "a.xml, object 1" in box
     assert "no area" in box
     assert image.startswith("1 images have no label file")

@@ -3,13 +3,13 @@ model = dict(
     use_syncbn=False,
     data_preprocessor=dict(type="YOLOv5DetDataPreprocessor", mean=[0.0], std=[64.0]),
     backbone=dict(
-        type="CompactBackbone", input_channels=1, widths=[32, 64, 96, 128], depths=[1, 2, 2, 3]
+        type="CompactBackbone", input_channels=1, widths=[32, 48, 96, 128], depths=[0, 2, 2, 3]
     ),
-    neck=dict(type="CompactNeck", in_channels=[64, 96, 128], adaptive=True),
+    neck=dict(type="CompactNeck", in_channels=[48, 96, 128], adaptive=False),
     bbox_head=dict(
         type="QualityHead",
         num_classes=7,
-        in_channels=64,
+        in_channels=48,
         stride=8,
         loss_bbox=dict(type="SIoULoss", loss_weight=2.0),
     ),

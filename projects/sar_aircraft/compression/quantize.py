@@ -51,13 +51,12 @@ def quantize(content: bytes, card: Card, tiles: Sequence[np.ndarray]) -> bytes:
 
 
 def _output_stage(graph: onnx.ModelProto) -> list[str]:
-    """The predictors and box decoding, which stay in float: 8 bits cannot hold coordinates."""
-    feeds_weights: set[str] = set()
+    """All that follows the last convolutions stays in float: 8 bits cannot hold coordinates."""
+    feeds_a_convolution: set[str] = set()
     names = []
     for node in reversed(graph.graph.node):
-        is_inner = any(output in feeds_weights for output in node.output)
-        if is_inner or node.op_type in ("Conv", "Gemm", "MatMul"):
-            feeds_weights.update(node.input)
-        if not is_inner:
+        if node.op_type == "Conv" or feeds_a_convolution.intersection(node.output):
+            feeds_a_convolution.update(node.input)
+        else:
             names.append(node.name)
     return names

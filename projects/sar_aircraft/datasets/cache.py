@@ -19,14 +19,15 @@ class ImageCache:
 
     def __init__(self, source: Source, path: Path) -> None:
         self.path, self.channels = path, source.model_input.channels
-        offsets, sizes = [], []
+        offsets = []
+        sizes = []
         with path.open("wb") as file:
             for image in _decoded(source):
                 offsets.append(file.tell())
                 sizes.append(image.shape[1::-1])
                 file.write(image.tobytes())
         self.offsets = np.array(offsets)
-        self.sizes = np.array(sizes)
+        self.sizes: np.ndarray = np.array(sizes)
         """(width, height) of each image."""
 
     def rows(self, image: int, top: int, bottom: int) -> np.ndarray:

@@ -6,7 +6,6 @@ from typing import Any
 
 from mmengine import Config
 
-import sar_aircraft
 from sar_aircraft.errors import UserError
 
 _PREFIX = "sar_aircraft::"
@@ -18,7 +17,7 @@ _OPTIONAL_KEYS = frozenset(
 
 def bundled_configs() -> Path:
     """A wheel holds them in the package; a checkout, at its top."""
-    package = Path(sar_aircraft.__file__).parent
+    package = Path(__file__).parents[1]
     return package / "configs" if (package / "configs").is_dir() else package.parents[1] / "configs"
 
 
@@ -69,8 +68,9 @@ def apply_options(cfg: Config, options: Mapping[str, Any]) -> None:
     for key in options:
         head, _, rest = key.partition(".")
         # mmengine would take a misspelt key in silence, and the run would go on without it.
-        known = cfg[head] if head in ("data", "model_input") and rest else {*cfg, *_OPTIONAL_KEYS}
-        if (rest if known is cfg.get(head) else head) not in known:
+        is_inner = bool(rest) and head in ("data", "model_input")
+        known = set(cfg[head]) if is_inner else {*cfg, *_OPTIONAL_KEYS}
+        if (rest if is_inner else head) not in known:
             raise UserError(
                 f"--cfg-options {key}: the config has no such key. "
                 f"Expected one of: {', '.join(sorted(known))}."

@@ -67,7 +67,7 @@ class DetectorRunner(Runner):
         return super().build_logger(log_level, logger_name="sar-aircraft", **options)
 
     def build_model(self, model: dict[str, Any]) -> nn.Module:
-        return build_model(model, self.source).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return build_model(model, self.source).to(memory_format=torch.channels_last)
 
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
         if self.distributed and get_device() == "cpu":  # mmengine would name a GPU.

@@ -31,7 +31,7 @@ def _save(figure: Figure, path: Path) -> None:
 def plot_pr_curves(scores: Scores, title: str, path: Path) -> None:
     figure = Figure(figsize=(8, 5), layout="constrained")
     axes = figure.subplots()
-    present = np.flatnonzero(scores.objects)
+    present = np.flatnonzero(scores.objects).tolist()
     for label in present:
         name = f"{scores.ap50[label]:.3f}  {scores.classes[label]}"
         axes.plot(RECALL_POINTS, scores.curves[label, 0], lw=1, color=_colour(label), label=name)

@@ -132,5 +132,5 @@ def confusion_matrix(
         counted = (matched >= 0) | ~in_crowd
         true_labels = np.append(labels, class_count)[matched]
         np.add.at(matrix, (true_labels[counted], kept.labels[counted]), 1)
-        np.add.at(matrix, (np.delete(labels, matched[matched >= 0]), class_count), 1)
+        np.add.at(matrix[:, class_count], np.delete(labels, matched[matched >= 0]), 1)
     return matrix

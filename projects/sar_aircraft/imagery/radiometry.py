@@ -11,6 +11,7 @@ import numpy as np
 _WHITE_QUANTILE = 0.9999
 _WHITE_OVER_MEAN = (5.0, 20.0)
 _LOWEST_DECIBELS = -98.0
+_EVERY_BYTE = np.arange(256, dtype=np.uint8).reshape(1, 1, -1)
 
 
 def to_amplitude(values: np.ndarray, kind: str, nodata: float | None) -> np.ndarray:
@@ -55,27 +56,31 @@ class Radiometry:
     def measure(
         cls, sample: np.ndarray, kind: str, nodata: float | None, channels: int
     ) -> "Radiometry":
-        amplitude = to_amplitude(sample, kind, nodata)
-        if channels == 1:
-            amplitude = merge_bands(amplitude, 1)
-        valid = amplitude[:3][amplitude[:3] > 0] if channels == 3 else amplitude[amplitude > 0]
-        if not valid.size:
+        if _is_plain_bytes(sample):
+            levels = to_amplitude(_EVERY_BYTE, kind, nodata).ravel()
+            counts = cv2.calcHist([sample[0]], [0], None, [256], [0, 256]).ravel()
+        else:
+            amplitude = to_amplitude(sample, kind, nodata)
+            amplitude = merge_bands(amplitude, 1) if channels == 1 else amplitude[:3]
+            levels, counts = np.unique(amplitude, return_counts=True)
+        counts = counts.astype(np.int64) * (levels > 0)
+        if not counts.any():
             return cls(kind, nodata, channels, 0.0)
-        bright, mean = _bright_end_and_mean(valid)
+        _, mean = _bright_end_and_mean(levels, counts)
         # What one format rounds to zero another keeps as next to nothing: leave it out in both.
-        if valid.min() < mean / 100:
-            bright, mean = _bright_end_and_mean(valid[valid >= mean / 100])
+        bright, mean = _bright_end_and_mean(levels, counts * (levels >= mean / 100))
         least, most = _WHITE_OVER_MEAN
         return cls(kind, nodata, channels, min(max(bright, least * mean), most * mean))
 
     def to_bytes(self, values: np.ndarray) -> np.ndarray:
-        if values.dtype == np.uint8 and len(values) == 1 and self.channels == 1:
-            return cv2.LUT(values[0], self._byte_table)
+        if _is_plain_bytes(values):
+            grey = cv2.LUT(values[0], self._byte_table)
+            return grey if self.channels == 1 else cv2.merge([grey] * 3)
         return self._convert(values)
 
     @cached_property
     def _byte_table(self) -> np.ndarray:
-        return self._convert(np.arange(256, dtype=np.uint8).reshape(1, 1, -1))
+        return np.atleast_3d(self._convert(_EVERY_BYTE))[..., 0].copy()
 
     def _convert(self, values: np.ndarray) -> np.ndarray:
         amplitude = merge_bands(to_amplitude(values, self.kind, self.nodata), self.channels)
@@ -86,7 +91,13 @@ class Radiometry:
         return cv2.convertScaleAbs(amplitude, alpha=255 / self.white)
 
 
-def _bright_end_and_mean(valid: np.ndarray) -> tuple[float, float]:
-    rank = int(_WHITE_QUANTILE * (valid.size - 1))
-    valid.partition(rank)
-    return float(valid[rank]), float(valid[: rank + 1].mean())
+def _is_plain_bytes(values: np.ndarray) -> bool:
+    """8-bit grey, in one band or repeated: a table of 256 entries then does all the work."""
+    return values.dtype == np.uint8 and all(np.array_equal(values[0], band) for band in values[1:])
+
+
+def _bright_end_and_mean(levels: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    """From a histogram in rising order. The mean leaves out what lies past the bright end."""
+    below = np.cumsum(counts)
+    end = int(np.searchsorted(below, _WHITE_QUANTILE * below[-1])) + 1
+    return float(levels[end - 1]), float((levels[:end] * counts[:end]).sum() / below[end - 1])

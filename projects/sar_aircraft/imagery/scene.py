@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from sar_aircraft.errors import UserError
-from sar_aircraft.imagery.radiometry import Radiometry, to_amplitude
+from sar_aircraft.imagery.radiometry import Radiometry
 from sar_aircraft.imagery.raster import ArrayRaster, FileRaster
 from sar_aircraft.imagery.value_kinds import VALUE_KINDS, infer_kind, untagged_fill
 
@@ -101,7 +101,8 @@ class Scene:
 
     def _valid(self, values: np.ndarray) -> np.ndarray:
         nodata = untagged_fill(values) if self.raster.nodata is None else self.raster.nodata
-        return (values[0] != nodata) & (to_amplitude(np.abs(values[0]), "amplitude", None) > 0)
+        valid = np.isfinite(values[0]) & (values[0] != 0)
+        return valid if nodata is None else valid & (values[0] != nodata)
 
 
 def resized(image: np.ndarray, width: int, height: int) -> np.ndarray:

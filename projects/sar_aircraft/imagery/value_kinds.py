@@ -62,8 +62,8 @@ def _are_in_quadrature(bands: np.ndarray) -> bool:
 def _speckle_shape(band: np.ndarray) -> tuple[float, float]:
     """The median coefficient of variation and skewness of small blocks."""
     rows, columns = band.shape[0] // _BLOCK, band.shape[1] // _BLOCK
-    blocks = band[: rows * _BLOCK, : columns * _BLOCK].reshape(rows, _BLOCK, columns, _BLOCK)
-    blocks = blocks.swapaxes(1, 2).reshape(-1, _BLOCK**2)
+    grid = band[: rows * _BLOCK, : columns * _BLOCK].reshape(rows, _BLOCK, columns, _BLOCK)
+    blocks: np.ndarray = grid.swapaxes(1, 2).reshape(-1, _BLOCK**2)
     blocks = blocks[:: max(1, len(blocks) // 4096)].astype(np.float64)
     # Rounding to a few levels, and clipping at zero, both hide the shape.
     levels = (np.diff(np.sort(blocks), axis=1) > 0).sum(1)

@@ -1,6 +1,7 @@
 """Scenes on a Ray cluster, one task each. Every node must see the inputs at the same paths."""
 
 import importlib.util
+import logging
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -33,7 +34,7 @@ def connected(address: str) -> Iterator[Any]:
     # off. Tasks do not need that server.
     with mock.patch("ray._private.node.Node.start_api_server"):
         try:
-            ray.init(address, logging_level="error", log_to_driver=False)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, ValueError) as error:
             raise UserError(f"--ray {address}: no cluster answers there.") from error
     try:
@@ -60,7 +61,8 @@ def detect_on_ray(
     with connected(address) as ray:
         shared = ray.put((digest(model) + model.suffix, model.read_bytes()))
         task = ray.remote(max_retries=_RETRIES, num_gpus=int(backend == "cuda"))(_detect)
-        waiting, running = list(reversed(images)), {}
+        waiting = list(reversed(images))
+        running: dict[Any, Path] = {}
         while waiting or running:
             # A short queue: waiting on every task of an archive at once costs their square.
             while waiting and len(running) < 4 * ray.cluster_resources().get("CPU", 1):

@@ -20,7 +20,7 @@ Progress = Callable[[int, int], None]
 """Told the tiles done, and their number."""
 
 # Guesses down to this score help to place a box, whatever is reported.
-_VOTING_SCORE = 0.03
+_VOTING_SCORE = 0.1
 _LOWEST_SCORE = 0.001
 _BAND_BYTES = 2**27
 _LARGEST_ENLARGEMENT = 8
@@ -70,7 +70,7 @@ class Detector:
         found = one_class_each(found)
         extent = np.array((scene.width, scene.height) * 2)
         boxes = (found.boxes * (extent / (size * 2))).clip(0, extent)
-        inside = (box_sizes(boxes) > 0).all(1)
+        inside = box_sizes(boxes).min(1) > 0
         boxes, found = boxes[inside], found[inside]
         return SceneResult(
             scene.name,

@@ -17,7 +17,7 @@ from sar_aircraft.models import CompactBackbone
 from sar_aircraft.models.dense import DenseDetector
 from sar_aircraft.models.description import blank_sample, build_stored_model, nested_dicts
 
-_LARGE_TILE, _USUAL_TILE = 3072, 640
+_LARGE_TILE, _USUAL_TILE = 4352, 640
 _NO_LIMIT = 10**6
 
 
@@ -40,7 +40,7 @@ class TorchBackend:
         self._detector.eval().requires_grad_(False)
         self.can_export = DenseDetector.supports(self._detector)
         self._dense = DenseDetector(self._detector).eval() if self.can_export else None
-        self._detector.to(device)
+        (self._dense or self._detector).to(device)
 
         # Only the compact network is free of the input's size; others keep near their training's.
         is_local = isinstance(self._detector.backbone, CompactBackbone)

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from mmyolo.models.dense_heads import YOLOv5Head
 from torch import Tensor, nn
-from torchvision.ops import box_convert
 
-from sar_aircraft.models.heads.quality import QualityHead, cell_centres
+from sar_aircraft.models.backbones.compact import CompactBackbone
+from sar_aircraft.models.heads.quality import QualityHead, at_cell_centres, to_corners
 from sar_aircraft.models.layers.conv import RepConv
 
 
@@ -21,6 +21,14 @@ class DenseDetector(nn.Module):
             for name, layer in parent.named_children():
                 if isinstance(layer, RepConv):
                     setattr(parent, name, layer.folded())
+        self.stem = self._take_stem() if isinstance(detector.backbone, CompactBackbone) else None
+        head = self.detector.bbox_head
+        if isinstance(head, QualityHead):
+            # As convolutions, which spares the engines a transpose of the whole feature map.
+            self.predictors = nn.ModuleList(
+                _convolution(layer.weight[..., None, None], layer.bias)
+                for layer in (head.classify, head.regress)
+            )
 
     @staticmethod
     def supports(detector: nn.Module) -> bool:
@@ -28,11 +36,38 @@ class DenseDetector(nn.Module):
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         head, preprocessor = self.detector.bbox_head, self.detector.data_preprocessor
-        pixels = (image.permute(0, 3, 1, 2).float() - preprocessor.mean) / preprocessor.std
-        outputs = head(self.detector.extract_feat(pixels))
-        if isinstance(head, QualityHead):
-            return head.decode(*outputs)
-        return _decode_yolov5(head, *outputs)
+        if self.stem:
+            pixels = self.stem(image.unflatten(2, (-1, 4)).flatten(3).permute(0, 3, 1, 2).float())
+        else:
+            pixels = (image.permute(0, 3, 1, 2).float() - preprocessor.mean) / preprocessor.std
+        levels = self.detector.extract_feat(pixels)
+        if not isinstance(head, QualityHead):
+            return _decode_yolov5(head, *head(levels))
+        features = head.tower(levels[0])
+        logits, raw = (predict(features).permute(0, 2, 3, 1) for predict in self.predictors)
+        return head.decode(logits, head.boxes_from(raw))
+
+    def _take_stem(self) -> nn.Module | None:
+        """The scaling, the 4x4 fold and the first convolution, as one that moves no pixel.
+
+        Four pixels along a row already lie in memory as four channels would.
+        """
+        backbone, preprocessor = self.detector.backbone, self.detector.data_preprocessor
+        if preprocessor.mean.any():
+            return None
+        first = backbone.stages[0][0][0]
+        # To (out, colour, row in cell, column in cell, cell row, cell column).
+        weight = first.weight.unflatten(1, (-1, 4, 4)) / preprocessor.std.view(-1, 1, 1, 1, 1)
+        weight = weight.permute(0, 3, 1, 4, 2, 5).flatten(3, 4).flatten(1, 2)
+        backbone.fold = backbone.stages[0][0][0] = nn.Identity()
+        return _convolution(weight, first.bias, stride=(4, 1), padding=(4, 1))
+
+
+def _convolution(weight: Tensor, bias: Tensor, **options: Any) -> nn.Conv2d:
+    out_channels, in_channels, height, width = weight.shape
+    conv = nn.Conv2d(in_channels, out_channels, (height, width), **options)
+    conv.load_state_dict({"weight": weight, "bias": bias})
+    return conv
 
 
 def _decode_yolov5(
@@ -45,9 +80,9 @@ def _decode_yolov5(
             maps[level].permute(0, 2, 3, 1).unflatten(3, (head.num_base_priors, -1)).sigmoid()
             for maps in (classes, boxes, objectness)
         )
-        centres = cell_centres(raw)[:, :, None] + 2 * raw[..., :2] - 1
         sizes = (2 * raw[..., 2:]) ** 2 * head.priors_base_sizes[level]
-        all_boxes.append(torch.cat([centres, sizes], dim=-1).flatten(1, 3) * stride)
+        in_cells = at_cell_centres(torch.cat([2 * raw[..., :2] - 1, sizes], dim=-1))
+        all_boxes.append(to_corners(in_cells.flatten(1, 3), stride))
         # With one class YOLOv5 trains no class score, but mmyolo multiplies by it all the same.
         all_scores.append((of_class * of_object).flatten(1, 3))
-    return torch.cat(all_scores, 1), box_convert(torch.cat(all_boxes, 1), "cxcywh", "xyxy")
+    return torch.cat(all_scores, 1), torch.cat(all_boxes, 1)

@@ -56,6 +56,8 @@ def _read_file(layout: Layout, path: Path, split: str, labels: LabelSet) -> None
         return
     categories = sorted(document["categories"], key=lambda category: category["id"])
     names = {str(category["id"]): canonical_name(category["name"]) for category in categories}
+    if any(category["name"] in (None, "") for category in categories):
+        raise UserError(f"{path}: a category has no name. Give it one.")
     labels.declared_classes = tuple(dict.fromkeys((*labels.declared_classes, *names.values())))
     labels.coco_category_ids[split] = {names[str(c["id"])]: c["id"] for c in categories}
 

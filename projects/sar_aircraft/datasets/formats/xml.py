@@ -29,7 +29,10 @@ def read(layout: Layout) -> LabelSet:
         split = listed.get(path.stem) if listed else split_named_in(layout.parts(path)[:-1])
         if listed and split is None:
             continue
-        document = _parse(path)
+        content = path.read_bytes().strip()
+        if not content:
+            labels.notes.append(f"{path} is empty, so its image counts as holding no objects.")
+        document = _parse(content or b"<annotation/>", path)
         if document.find("objects") is not None:
             labels.format = "Gaofen XML"
         image = layout.image_of(path, image_folders(path.parent))
@@ -47,10 +50,9 @@ def read(layout: Layout) -> LabelSet:
     return labels
 
 
-def _parse(path: Path) -> Element:
-    content = path.read_bytes().strip()
+def _parse(content: bytes, path: Path) -> Element:
     try:
-        document = ElementTree.fromstring(content or b"<annotation/>")
+        document = ElementTree.fromstring(content)
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise UserError(f"{path}: broken XML ({error}). Mend it and save it as UTF-8.") from error
     if document.tag != "annotation":

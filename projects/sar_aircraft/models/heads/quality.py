@@ -20,10 +20,20 @@ _INITIAL_SCORE = 0.01
 _INITIAL_CELLS = 4.0
 
 
-def cell_centres(maps: Tensor) -> Tensor:
-    """(x, y) by row and column, for maps of (batch, rows, columns, ...)."""
-    rows, columns = (torch.arange(count, device=maps.device) + 0.5 for count in maps.shape[1:3])
-    return torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=-1)
+# The next two avoid splitting and joining along the last axis, which exported graphs do slowly.
+def at_cell_centres(boxes: Tensor) -> Tensor:
+    """Add each cell's centre to (cx, cy, w, h) boxes of (batch, row, column, ..., 4)."""
+    rows, columns = (torch.arange(count, device=boxes.device) + 0.5 for count in boxes.shape[1:3])
+    inner = (1,) * (boxes.ndim - 3)
+    along_x = columns.view(-1, *inner) * boxes.new_tensor([1, 0, 0, 0])
+    return boxes + along_x + rows.view(-1, 1, *inner) * boxes.new_tensor([0, 1, 0, 0])
+
+
+def to_corners(boxes: Tensor, stride: int) -> Tensor:
+    """(cx, cy, w, h) in cells to (x1, y1, x2, y2) in pixels."""
+    mixing = [[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]]
+    with torch.autocast(boxes.device.type, enabled=False):
+        return boxes @ (stride * boxes.new_tensor(mixing))
 
 
 @MODELS.register_module()
@@ -57,14 +67,17 @@ class QualityHead(nn.Module):
         features = self.tower(levels[0]).permute(0, 2, 3, 1).float()
         # Half precision is too coarse for box coordinates.
         with torch.autocast(features.device.type, enabled=False):
-            logits, raw = self.classify(features), self.regress(features).clamp(-6, 6)
-        centres, sizes = cell_centres(raw) + raw[..., :2], _INITIAL_CELLS * raw[..., 2:].exp()
-        return logits, torch.cat([centres, sizes], dim=-1)
+            return self.classify(features), self.boxes_from(self.regress(features))
+
+    @staticmethod
+    def boxes_from(raw: Tensor) -> Tensor:
+        raw = raw.clamp(-6, 6)
+        is_size = raw.new_tensor([0, 0, 1, 1])
+        return at_cell_centres(raw * (1 - is_size) + raw.exp() * (_INITIAL_CELLS * is_size))
 
     def decode(self, logits: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
         """Scores, and corner boxes in pixels, by (batch, cell)."""
-        corners = box_convert(boxes.flatten(1, 2) * self.stride, "cxcywh", "xyxy")
-        return logits.flatten(1, 2).sigmoid(), corners
+        return logits.flatten(1, 2).sigmoid(), to_corners(boxes.flatten(1, 2), self.stride)
 
     def loss(self, levels: Sequence[Tensor], batch: dict[str, Any]) -> dict[str, Tensor]:
         logits, predicted = self(levels)
