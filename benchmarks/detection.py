@@ -136,7 +136,7 @@ def main() -> None:
     if "grid" in args.only:
         options = (paved, "--min-score", 0.05, "--tile")
         tiles = {
-            f"Tiles up to {tile} px": (*ours, *options, tile) for tile in (800, 1300, 2100, 4352)
+            f"Tiles up to {tile} px": (*ours, *options, tile) for tile in (800, 1300, 2100, 3072)
         }
         race("Moving the tile grid", tiles, [truth], 1)
 

@@ -4,7 +4,7 @@ _base_ = "aircraft.py"
 model_input = dict(channels="auto", size=None, scale="auto", despeckle=0, log_scale=False)
 
 train_dataloader = dict(
-    batch_pixels=2**18,
+    batch_pixels=2**19,
     num_workers="auto",
     dataset=dict(type="PackedCrops", canvas="auto"),
 )

@@ -14,5 +14,5 @@ model = dict(
         loss_bbox=dict(type="SIoULoss", loss_weight=2.0),
     ),
     train_cfg=dict(radius=3, spread=0.15, iou_power=2.0),
-    test_cfg=dict(score_thr=0.03, iou_threshold=0.5),
+    test_cfg=dict(score_thr=0.03, iou_threshold=0.55),
 )

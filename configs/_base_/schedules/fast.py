@@ -4,11 +4,11 @@ amp = "auto"  # On a GPU, and on a CPU with bfloat16 instructions.
 optim_wrapper = dict(
     type="OptimWrapper",
     constructor="GroupedOptimizerConstructor",
-    optimizer=dict(type="ConvMuon", lr=0.008, betas=(0.9, 0.99), weight_decay=0.05),
+    optimizer=dict(type="ConvMuon", lr=0.012, betas=(0.9, 0.99), weight_decay=0.1),
 )
 default_hooks = dict(
-    param_scheduler=dict(type="ScheduleHook", warmup_epochs=0.2, hold=0.2, final_factor=0.01),
-    ema=dict(type="EMAHook", ema_type="FusedEMA", momentum=0.002, gamma=500),
+    param_scheduler=dict(type="ScheduleHook", warmup_epochs=0.3, hold=0.2, final_factor=0.01),
+    ema=dict(type="EMAHook", ema_type="FusedEMA", momentum=0.003, gamma=300),
     mining=dict(type="HardBackgroundHook"),
     logger=dict(type="ProgressHook"),
     checkpoint=dict(type="WholeCheckpointHook", interval=1, priority="VERY_LOW"),

@@ -52,9 +52,9 @@ class PackedCrops(Dataset[dict[str, Any]]):
         epoch_views: int | None = None,
         context: tuple[int, int] = (16, 64),
         background: float = 0.2,
-        zoom: float = 1.4,
-        stretch: float = 1.15,
-        gain: float = 1.5,
+        zoom: float = 1.6,
+        stretch: float = 1.2,
+        gain: float = 1.7,
         gamma: float = 1.3,
         flip_x: float = 0.5,
         flip_y: float = 0.0,
@@ -84,9 +84,9 @@ class PackedCrops(Dataset[dict[str, Any]]):
         self._object_odds = np.cumsum(weights)
         self._image_odds = np.cumsum(self.cache.sizes.prod(1))
         sizes = box_sizes(self.boxes[is_object])
-        longest = np.quantile(sizes.max(1), 0.99) + context[0]
+        longest = np.quantile(sizes.max(1), 0.998) + context[0]
         self.canvas = (
-            int(np.clip(np.ceil(longest / 32) * 32, 192, 512)) if canvas == "auto" else int(canvas)
+            int(np.clip(np.ceil(longest / 32) * 32, 192, 384)) if canvas == "auto" else int(canvas)
         )
         cell_areas = (sizes + np.mean(context)).clip(SMALLEST_CELL, self.canvas).prod(1)
         self._cell_area = float(cell_areas.mean())

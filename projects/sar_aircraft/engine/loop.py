@@ -93,9 +93,9 @@ class BudgetTrainLoop(EpochBasedTrainLoop):
             losses = runner.model.train_step(batch, optim_wrapper=runner.optim_wrapper)
             if not math.isfinite(losses["loss"].item()):
                 raise diverged(self._epoch)
+            self._advance(index + 1)
             runner.call_hook("after_train_iter", batch_idx=index, data_batch=batch, outputs=losses)
             self._iter += 1
-            self._advance(index + 1)
             if self.progress >= 1:
                 break
         if runner.val_loop is not None and self._validation_is_due():

@@ -17,7 +17,7 @@ from sar_aircraft.models import CompactBackbone
 from sar_aircraft.models.dense import DenseDetector
 from sar_aircraft.models.description import blank_sample, build_stored_model, nested_dicts
 
-_LARGE_TILE, _USUAL_TILE = 4352, 640
+_LARGE_TILE, _USUAL_TILE = 3072, 640
 _NO_LIMIT = 10**6
 
 
