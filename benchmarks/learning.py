@@ -34,7 +34,7 @@ def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--peer-minutes", type=float, default=20)
     parser.add_argument("--peer-sizes", type=int, nargs="*", default=[320, 448])
-    parser.add_argument("--minutes", type=float, nargs="*", default=[0.5, 4, 20])
+    parser.add_argument("--minutes", type=float, nargs="*", default=[0.5, 20])
     parser.add_argument("--config", default="fast/compact.py")
     args = parser.parse_args()
 

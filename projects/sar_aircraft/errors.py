@@ -1,2 +1,16 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
 class UserError(Exception):
     """A mistake that the user can mend. Its one line names the file, the fault and the remedy."""
+
+
+@contextmanager
+def building(what: str) -> Iterator[None]:
+    """Around building something from a config, where these errors mean a wrong key or value."""
+    try:
+        yield
+    except (AssertionError, KeyError, TypeError, ValueError) as error:
+        reason = " ".join(str(error).split()) or type(error).__name__
+        raise UserError(f"{what} cannot be built ({reason}). Check the config.") from error

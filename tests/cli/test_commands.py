@@ -108,6 +108,8 @@ def test_anchors_come_from_the_data_and_mixed_precision_runs(tmp_path):
         (["max_epochs=3"], "no such key"),
         (["model_input.sise=3"], "no such key"),
         (["model.backbone.colour=red"], "cannot be built"),
+        (["optim_wrapper.optimizer.rate=1"], "cannot be built"),
+        (["default_hooks.checkpoint.every=1"], "cannot be built"),
         (["train_cfg.max_epochs=0"], "expected a positive number"),
         (["model_input.size=320"], "either size"),
     ],

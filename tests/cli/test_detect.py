@@ -1,7 +1,5 @@
 import contextlib
 import csv
-import os
-import signal
 import subprocess
 import sys
 import time
@@ -125,6 +123,19 @@ def test_an_input_is_never_written_over(model, scenes, capsys):
     assert "is one of the inputs" in only_message(capsys)
 
 
+def test_a_folder_of_labels_is_never_written_over(model, archive, tmp_path, capsys):
+    label = write(tmp_path / "gt/a.xml", "the user's own")
+    assert run("detect", archive, "--model", model, "--out", tmp_path / "gt.xml") == 1
+    assert "holds other files" in only_message(capsys)
+    assert label.read_text() == "the user's own"
+
+
+def test_an_earlier_runs_pictures_are_not_input(model, archive):
+    for _ in range(2):
+        assert run("detect", archive, "--model", model, "--out", archive / "drawn.png") == 0
+    assert len(list(archive.rglob("*.png"))) == 3
+
+
 def test_the_shipped_model_runs_without_torch(archive, tmp_path):
     program = "import sys, sar_aircraft.cli as c; sys.exit(c.main() or 'torch' in sys.modules)"
     arguments = ["detect", archive, "--model", "ship", "--out", tmp_path / "out.html"]
@@ -139,19 +150,16 @@ def test_ray_gives_the_same_output_though_a_worker_is_killed(archive, tmp_path):
     job = psutil.Popen(
         [sys.executable, "-m", "sar_aircraft", *command, tmp_path / "ray.csv", "--ray"]
     )
-    killed = []
-
-    def kill_a_busy_worker():
-        while not killed and job.poll() is None:
-            with contextlib.suppress(psutil.Error):
-                for process in job.children(recursive=True):
-                    if "ray::_detect" in " ".join(process.cmdline()):
-                        os.kill(process.pid, signal.SIGKILL)
-                        killed.append(process)
-                        break
-            time.sleep(0.05)
-
-    kill_a_busy_worker()
+    killed = None
+    while not killed and job.poll() is None:
+        time.sleep(0.05)
+        with contextlib.suppress(psutil.Error):
+            busy = (
+                p for p in job.children(recursive=True) if "ray::_detect" in " ".join(p.cmdline())
+            )
+            if worker := next(busy, None):
+                worker.kill()
+                killed = worker
     assert job.wait(120) == 0
     assert killed
     assert rows_in(tmp_path / "ray.csv") == rows_in(tmp_path / "here.csv") != []

@@ -11,7 +11,7 @@ from sar_aircraft.datasets.sampler import Draw
 from sar_aircraft.datasets.source import Source
 from sar_aircraft.imagery.model_input import ModelInput
 
-GROUND, EMPTY_GROUND = 40, 60
+GROUND, EMPTY_GROUND = 30, 45
 
 
 @given(st.lists(st.tuples(*[st.integers(40, 200)] * 2), min_size=1, max_size=30), st.integers(1, 3))
@@ -56,7 +56,7 @@ def test_boxes_follow_their_pixels_through_every_augmentation(tmp_path, channels
         assert pixels.shape == (3, channels, crops.canvas, crops.canvas)
         assert (targets[:, 1] == 0).sum() >= 5
         bright = pixels[:, 0] > 160
-        for canvas, _, x1, y1, x2, y2 in np.rint(targets).astype(int):
+        for canvas, _, x1, y1, x2, y2 in np.rint(targets[:, :6]).astype(int):
             assert bright[canvas, y1 + 1 : max(y2 - 1, 0), x1 + 1 : max(x2 - 1, 0)].all()
             bright[canvas, y1:y2, x1:x2] = False
             pixels[canvas, 0, max(y1 - 1, 0) : y2 + 1, max(x1 - 1, 0) : x2 + 1] = 0
@@ -92,3 +92,15 @@ def test_a_seed_alone_decides_a_batch(tmp_path):
     first, other, again = (batch_of(crops, seed)[0] for seed in (1, 2, 1))
     assert (first == again).all()
     assert (first != other).any()
+
+
+def test_each_box_carries_the_turn_that_shaped_it(tmp_path):
+    crops = crops_of(tmp_path, flip_y=0.5, transpose=0.5)
+    _, targets = batch_of(crops, 0)
+    turns = targets[:, 6:].reshape(-1, 2, 2)
+    sizes = np.array([(40, 20), (20, 60), (50, 30)])
+    turned = np.abs(np.einsum("nij,kj->nki", turns, sizes))
+    is_whole = np.abs(turned - (targets[:, None, 4:6] - targets[:, None, 2:4])).max(2).min(1) < 0.01
+    assert is_whole.mean() > 0.6
+    assert {0, 1} == {int(turn[0, 0] == 0) for turn in turns[is_whole]}
+    assert (turns < 0).any()

@@ -12,7 +12,7 @@ from sar_aircraft.imagery.model_input import ModelInput
 
 @pytest.fixture
 def dataset(tmp_path):
-    image = np.full((100, 200), 30, np.uint8)
+    image = np.full((100, 200), 15, np.uint8)
     cv2.imwrite(str(tmp_path / "empty.png"), image)
     image[30:70, 20:80] = 255
     cv2.imwrite(str(tmp_path / "one.png"), image)

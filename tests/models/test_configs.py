@@ -29,10 +29,11 @@ def model_of(name, **options):
 def batch(channels=3, size=96, labels=(0, 3, 6)):
     torch.manual_seed(0)
     corners = [(4, 4, 20, 22), (10, 20, 60, 70), (0, 0, 95, 90)]
-    rows = [(index % 2, label, *corners[index]) for index, label in enumerate(labels)]
+    flipped = (-1, 0, 0, 1)
+    rows = [(index % 2, label, *corners[index], *flipped) for index, label in enumerate(labels)]
     return {
         "inputs": torch.randint(256, (2, channels, size, size), dtype=torch.uint8),
-        "data_samples": {"bboxes_labels": torch.tensor(rows, dtype=torch.float32).reshape(-1, 6)},
+        "data_samples": {"bboxes_labels": torch.tensor(rows, dtype=torch.float32).reshape(-1, 10)},
     }
 
 
@@ -106,7 +107,9 @@ def test_loss_weights_follow_classes_and_size_as_mmyolos_config_would_set_them()
         },
     )
     stock.load_state_dict(ours.state_dict())
-    torch.testing.assert_close(losses_of(ours, batch()), losses_of(stock, batch()))
+    plain = batch()
+    plain["data_samples"]["bboxes_labels"] = plain["data_samples"]["bboxes_labels"][:, :6]
+    torch.testing.assert_close(losses_of(ours, batch()), losses_of(stock, plain))
 
 
 def test_gflops_count_a_multiply_add_twice():

@@ -59,6 +59,8 @@ def run(args: argparse.Namespace) -> None:
     check_settings(args.min_score, args.resolution, args.tile)
     settings = {key: getattr(args, key) for key in ("min_score", "values", "resolution", "tile")}
     job = Job(args.inputs, args.out, args.model, args.backend, settings)
+    if find_model(args.model, exported=True).suffix != ".onnx":
+        print(f"Loading {args.model}; a checkpoint's first use takes a while.", flush=True)
     detector = Detector.load(args.model, args.backend)
     card, engine = detector.card, detector.backend.name
     lowest = card.threshold if args.min_score is None else args.min_score

@@ -2,6 +2,7 @@ import argparse
 import json
 
 from sar_aircraft.cli.arguments import Commands, add_config_arguments, config_options
+from sar_aircraft.shipped import find_model
 
 
 def add_parser(commands: Commands) -> None:
@@ -13,9 +14,15 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sar_aircraft.engine.info import model_info
+    if args.model.lower().endswith(".onnx"):
+        from sar_aircraft.inference.card import read_card
 
-    info = model_info(args.model, config_options(args), args.data)
+        path = find_model(args.model)
+        info = read_card(path.read_bytes(), path).info()
+    else:
+        from sar_aircraft.engine.info import model_info
+
+        info = model_info(args.model, config_options(args), args.data)
     if args.json:
         print(json.dumps(info))
         return

@@ -17,6 +17,7 @@ from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.scores import score
 from sar_aircraft.files import written_whole
 from sar_aircraft.inference.backends import OpenVinoBackend
+from sar_aircraft.inference.card import read_card
 from sar_aircraft.inference.detector import Detector
 from sar_aircraft.inference.torch_model import TorchBackend
 
@@ -49,7 +50,7 @@ def export(
     engine = OpenVinoBackend(content)
     _check_agreement(reference, engine, path)
 
-    cost, card = None, reference.card
+    cost, card = None, read_card(content, path)
     if int8_data:
         checkpoint, labels = Checkpoint.read(path), read_labels(int8_data)
         checkpoint.require_classes(labels.classes_seen(), labels.root)

@@ -9,9 +9,7 @@ from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.engine.config import load_config
 from sar_aircraft.engine.fitting import set_classes_and_channels
-from sar_aircraft.models.description import build_model, build_stored_model, count_gflops
-
-_USUAL_SIZE = 640
+from sar_aircraft.models.description import build_model, build_stored_model, measure_size
 
 
 def model_info(name: str, options: dict[str, Any], data: Path | None) -> dict[str, Any]:
@@ -28,11 +26,8 @@ def model_info(name: str, options: dict[str, Any], data: Path | None) -> dict[st
         classes, model_input = checkpoint.classes, asdict(checkpoint.model_input)
         trained = {"threshold": checkpoint.threshold}
         model = build_stored_model(checkpoint.model, checkpoint.path)
-    size = model_input["size"] or _USUAL_SIZE
     return {
-        "parameters": sum(parameter.numel() for parameter in model.parameters()),
-        "gflops": round(count_gflops(model, model_input["channels"], size), 2),
-        "gflops_input_size": size,
+        **measure_size(model, model_input),
         "classes": list(classes),
         "model_input": model_input,
         **trained,

@@ -17,7 +17,7 @@ from sar_aircraft.datasets.crops import PackedCrops
 from sar_aircraft.datasets.sampler import SeededSampler
 from sar_aircraft.datasets.source import Source
 from sar_aircraft.engine.fitting import size_transforms
-from sar_aircraft.errors import UserError
+from sar_aircraft.errors import UserError, building
 
 
 def cache_file(folder: Path) -> Path:
@@ -38,7 +38,7 @@ def build_loader(
     if source.model_input.size:
         size_transforms(dataset_cfg, source.model_input.size)
     given = {"source": source, **({"cache_file": cache_file(folder)} if packs_crops else {})}
-    try:
+    with building("A data loader"):
         with DefaultScope.overwrite_default_scope("mmyolo"):
             dataset = DATASETS.build(dataset_cfg, default_args=given)
 
@@ -65,9 +65,6 @@ def build_loader(
             else SeededSampler(dataset, seed=seed)
         )
         loader = DataLoader(dataset, sampler=sampler, **options)
-    except (AssertionError, KeyError, TypeError, ValueError) as error:
-        reason = " ".join(str(error).split())
-        raise UserError(f"The config's data loader cannot be built ({reason}).") from error
     if not len(loader):
         raise UserError(f"batch_size={loader.batch_size} is more than an epoch holds. Lower it.")
     return loader

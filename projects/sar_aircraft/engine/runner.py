@@ -32,6 +32,9 @@ def join_processes(launcher: str) -> None:
 
 
 class DetectorRunner(Runner):
+    _train_loop: Any
+    optim_wrapper: Any
+
     def __init__(self, cfg: Config, folder: Path, launcher: str, **parts: Any) -> None:
         self.source = cfg.filename
         self.started = 0.0
@@ -62,6 +65,12 @@ class DetectorRunner(Runner):
     @property
     def network(self) -> Any:
         return self.model.module if is_model_wrapper(self.model) else self.model
+
+    def prepare_to_train(self, started: float) -> None:
+        """Build now what `train` would, so that a mistake in the config shows before any output."""
+        self.started = started
+        self._train_loop = self.build_train_loop(self._train_loop)
+        self.optim_wrapper = self.build_optim_wrapper(self.optim_wrapper)
 
     def build_logger(self, log_level: int | str = "INFO", **options: Any) -> Any:
         return super().build_logger(log_level, logger_name="sar-aircraft", **options)

@@ -20,6 +20,7 @@ from sar_aircraft.engine.fitting import fit_to_checkpoint, lift_detection_limit
 from sar_aircraft.engine.loaders import build_loader
 from sar_aircraft.engine.metric import SplitMetric
 from sar_aircraft.engine.runner import DetectorRunner, join_processes
+from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.report import METRICS_FILE, Report
 from sar_aircraft.files import write_text_whole
 from sar_aircraft.imagery.model_input import ModelInput
@@ -36,6 +37,8 @@ def evaluate(
     launcher: str = "none",
 ) -> tuple[Report, Path] | None:
     """The report and its folder, on the main process. `options` overrule the checkpoint's input."""
+    if out and out.suffix.lower() != ".json":
+        raise UserError(f"{out}: detections are written as COCO results; expected a .json name.")
     join_processes(launcher)
     checkpoint = Checkpoint.read(model)
     labels = read_labels(Path(cfg.data.root))

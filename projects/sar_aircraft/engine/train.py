@@ -27,7 +27,7 @@ from sar_aircraft.engine.metric import SplitMetric
 from sar_aircraft.engine.optimizers import has_fast_bfloat16
 from sar_aircraft.engine.run_folder import BEST, LAST
 from sar_aircraft.engine.runner import DetectorRunner, join_processes
-from sar_aircraft.errors import UserError
+from sar_aircraft.errors import UserError, building
 from sar_aircraft.files import write_text_whole
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.shipped import find_model
@@ -45,8 +45,10 @@ def train(cfg: Config, launcher: str = "none", started: float | None = None) -> 
         resumed = _checkpoint_to_resume(cfg, folder)
         splits = _fit(cfg, labels, resumed)
         try:
-            runner = _build_runner(cfg, splits, folder, launcher)
-            runner.started, runner.resume_from = started, resumed
+            with building(f"{cfg.filename}: the schedule"):
+                runner = _build_runner(cfg, splits, folder, launcher)
+                runner.prepare_to_train(started)
+            runner.resume_from = resumed
             runner.start_from = cfg.get("load_from")
             _announce(runner, cfg, labels, splits)
             if cfg.get("resume") and not resumed:

@@ -22,10 +22,11 @@ _GDAL_OPTIONS = {
     # Without these two, a cut-off JPEG or PNG reads without complaint.
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",
+    # (GTIFF_DIRECT_IO would be quicker, and does the same to a cut-off TIFF.)
     # Listing the folder for side-car files makes opening cost as much as the data set is large.
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
     # The default is a twentieth of the machine's memory, and rows are read only once.
-    "GDAL_CACHEMAX": 96 * 2**20,
+    "GDAL_CACHEMAX": 64 * 2**20,
 }
 # Only formats that hold their own pixels: a VRT under any name could point to other files or hosts.
 _DRIVERS = ["JPEG", "GTiff", "PNG", "BMP", "JP2OpenJPEG", "WEBP"]
@@ -62,6 +63,8 @@ class FileRaster:
         self._bands = [n for n, role in enumerate(roles, 1) if role != ColorInterp.alpha]
         self._palette = self._read_palette() if roles[0] == ColorInterp.palette else None
         self.nodata: float | None = self._file.nodata if self._palette is None else None
+        self.block: tuple[int, int] = self._file.block_shapes[0]
+        """The rows and columns that the file stores as one piece."""
         self.band_text = " ".join(filter(None, (*self._file.descriptions, *self._file.units)))
 
     def close(self) -> None:
@@ -108,6 +111,7 @@ class ArrayRaster:
         is_rgba = array.dtype == np.uint8 and len(array) == 4 and (array[3] == 255).all()
         self._array = array[:3] if is_rgba else array
         self.height, self.width = array.shape[1:]
+        self.block = (1, self.width)
 
     def close(self) -> None:
         pass

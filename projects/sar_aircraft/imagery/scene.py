@@ -62,32 +62,52 @@ class Scene:
     def strips(
         self, width: int, height: int, filtered: Callable[[np.ndarray], np.ndarray] | None = None
     ) -> Iterator[np.ndarray]:
-        """The scene resized to `width` x `height`, as uint8 strips from the top down.
-
-        Whole rows, each read once: the one order that is fast for every file layout.
-        """
+        """The scene resized to `width` x `height`, as uint8 strips from the top down."""
+        pieces = map(filtered, self._native_strips()) if filtered else self._native_strips()
+        if (width, height) == (self.width, self.height):
+            yield from pieces
+            return
         ratio = self.height / height
         rows = int(_STRIP_PIXELS / max(self.width * ratio, width))
         rows = max(rows // _STRIP_ROWS * _STRIP_ROWS or rows, int(np.ceil(1 / ratio)))
         rows = rows if self._whole is None else height
+        held, held_from = next(pieces), 0
         for top in range(0, height, rows):
             bottom = min(top + rows, height)
             first = min(round(top * ratio), self.height - 1)
             count = max(1, round(bottom * ratio) - first)
-            values = self._whole
-            if values is None:
-                values = self.raster.read(0, first, self.width, count)
-            strip = self.radiometry.to_bytes(values)
-            yield resized(filtered(strip) if filtered else strip, width, bottom - top)
+            held, held_from = held[first - held_from :], first
+            while len(held) < count:
+                held = np.concatenate([held, next(pieces)])
+            yield resized(held[:count], width, bottom - top)
+
+    def _native_strips(self) -> Iterator[np.ndarray]:
+        """Each of the file's blocks is read once, in order: the one way that suits every layout."""
+        if self._whole is not None:
+            yield self.radiometry.to_bytes(self._whole)
+            return
+        block_rows, block_columns = self.raster.block
+        if block_rows * block_columns > 8 * _STRIP_PIXELS:
+            block_rows = 1
+        rows = block_rows * max(1, _STRIP_PIXELS // (self.width * block_rows))
+        columns = block_columns * max(1, _STRIP_PIXELS // (rows * block_columns))
+        for y in range(0, self.height, rows):
+            height = min(rows, self.height - y)
+            parts = [
+                self.radiometry.to_bytes(
+                    self.raster.read(x, y, min(columns, self.width - x), height)
+                )
+                for x in range(0, self.width, columns)
+            ]
+            yield np.hstack(parts) if len(parts) > 1 else parts[0]
 
     def _sample(self) -> np.ndarray:
         """Windows spread over the scene; or, where they miss its data, a little of every row."""
         width, height = min(_SAMPLE_SIDE, self.width), min(_SAMPLE_SIDE, self.height)
         lefts = np.linspace(0, self.width - width, _SAMPLE_GRID + 2, dtype=int)[1:-1]
         tops = np.linspace(0, self.height - height, _SAMPLE_GRID + 2, dtype=int)[1:-1]
-        rows = (self.raster.read(0, top, self.width, height) for top in tops)
-        columns = (lefts[:, None] + np.arange(width)).ravel()
-        sample = np.concatenate([row[:, :, columns] for row in rows], axis=1)
+        windows = [self.raster.read(x, y, width, height) for y in tops for x in lefts]
+        sample = np.concatenate(windows, axis=1)
         if self._valid(sample).sum() >= _ENOUGH_VALID:
             return sample
         step = max(8, _STRIP_PIXELS // self.width)

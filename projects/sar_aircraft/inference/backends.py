@@ -3,19 +3,20 @@
 import hashlib
 import importlib.util
 import shutil
+import subprocess
+import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 from sar_aircraft import __version__, shipped
 from sar_aircraft.boxes import Detections
 from sar_aircraft.errors import UserError
-from sar_aircraft.files import written_whole
 from sar_aircraft.inference.card import Card, read_card
 
 BACKENDS = ("auto", "openvino", "onnxruntime", "torch", "cuda")
@@ -73,32 +74,32 @@ _ENGINES: dict[str, Callable[[bytes], Backend]] = {
 def open_model(model: str | Path, backend: str) -> tuple[Card, Backend]:
     if backend not in BACKENDS:
         raise UserError(f"Back end {backend!r}: expected one of {', '.join(BACKENDS)}.")
-    wants_torch = backend in ("torch", "cuda")
     engines = [n for n in _ENGINES if backend in ("auto", n) and importlib.util.find_spec(n)]
     if not engines and backend in _ENGINES:
         raise UserError(f"The back end {backend} is not installed: pip install {backend}")
     path = shipped.find_model(model, exported=bool(engines))
 
     if path.suffix.lower() == ".onnx":
-        if wants_torch or not engines:
+        if not engines:
             raise UserError(f"{path}: an exported model runs on openvino or onnxruntime only.")
-        content = path.read_bytes()
-    else:
-        cached = _cache_path(path)
-        if not (engines and cached.exists()) or (backend == "auto" and _may_have_cuda()):
-            from sar_aircraft.inference.torch_model import TorchBackend, has_cuda
+        return _open_exported(path, engines[0])
 
-            on_gpu = backend == "cuda" or (backend == "auto" and has_cuda())
-            direct = TorchBackend(path, "cuda" if on_gpu else "cpu")
-            if on_gpu or not engines or (backend == "auto" and not direct.can_export):
-                return direct.card, direct
-            if not cached.exists():
-                return _open_exported(_remember(direct.to_onnx(), cached), path, engines[0])
-        content = cached.read_bytes()
-    return _open_exported(content, path, engines[0])
+    on_gpu = backend == "cuda" or (backend == "auto" and _has_cuda())
+    if engines and not on_gpu:
+        try:
+            return _open_exported(_exported_copy(path), engines[0])
+        except (UserError, OSError):
+            if backend != "auto":
+                raise
+    # What cannot be exported runs as it is. A checkpoint that is at fault says so here.
+    from sar_aircraft.inference.torch_model import TorchBackend
+
+    direct = TorchBackend(path, "cuda" if on_gpu else "cpu")
+    return direct.card, direct
 
 
-def _open_exported(content: bytes, path: Path, engine: str) -> tuple[Card, Backend]:
+def _open_exported(path: Path, engine: str) -> tuple[Card, Backend]:
+    content = path.read_bytes()
     return read_card(content, path), _ENGINES[engine](content)
 
 
@@ -107,17 +108,30 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _cache_path(checkpoint: Path) -> Path:
-    return user_cache_path("sar-aircraft") / f"{digest(checkpoint)[:32]}-{__version__}.onnx"
+def _exported_copy(checkpoint: Path) -> Path:
+    """Made once, in a process of its own, so that torch's memory does not stay with this one."""
+    folder = user_cache_path("sar-aircraft", ensure_exists=True)
+    copy = folder / f"{digest(checkpoint)[:32]}-{__version__}.onnx"
+    with FileLock(copy.with_suffix(".lock")):
+        if not copy.exists():
+            command = [
+                sys.executable,
+                "-P",
+                "-m",
+                "sar_aircraft",
+                "export",
+                str(checkpoint.absolute()),
+            ]
+            done = subprocess.run([*command, "--out", str(copy)], capture_output=True, text=True)
+            if done.returncode:
+                raise UserError(done.stderr.strip().rpartition("\n")[2].removeprefix("error: "))
+    return copy
 
 
-def _remember(content: bytes, path: Path) -> bytes:
-    # A read-only home folder only costs the next run another export.
-    with suppress(OSError), written_whole(path) as scratch:
-        scratch.write_bytes(content)
-    return content
+def _has_cuda() -> bool:
+    # Importing torch takes seconds, so first look for a sign of a driver.
+    if shutil.which("nvidia-smi") is None:
+        return False
+    import torch
 
-
-def _may_have_cuda() -> bool:
-    """Without importing torch, which takes seconds."""
-    return shutil.which("nvidia-smi") is not None
+    return torch.cuda.is_available()

@@ -21,26 +21,14 @@ Outcome = SceneResult | str
 Worker = Callable[[Sequence[Path]], Iterator[tuple[Path, Outcome]]]
 
 
-def find_scenes(inputs: Sequence[Path], outputs: Sequence[Path]) -> dict[Path, str]:
+def find_scenes(inputs: Sequence[Path]) -> dict[Path, str]:
     """Each image with its name in the results: its path below the folder that holds them all."""
     found: dict[Path, None] = {}
-    # An earlier run's pictures are not input, unless named as such.
-    pictures = [_absolute(out) for out in outputs if out.suffix.lower() == ".png"]
     for given in map(_absolute, inputs):
         if not given.is_dir():
             found[given] = None
             continue
-        folders = [out.with_suffix("") for out in pictures if out.with_suffix("") != given]
-        images = [
-            path
-            for path in sorted(given.rglob("*"))
-            if path.suffix.lower() in IMAGE_SUFFIXES
-            and not any(part.startswith(".") for part in path.relative_to(given).parts)
-            and not any(
-                path.is_relative_to(folder) for folder in folders if given in folder.parents
-            )
-            and not path.is_dir()
-        ]
+        images = sorted(_images_below(given))
         if not images:
             raise UserError(f"{given}: holds no image ({', '.join(sorted(IMAGE_SUFFIXES))}).")
         found |= dict.fromkeys(images)
@@ -50,6 +38,18 @@ def find_scenes(inputs: Sequence[Path], outputs: Sequence[Path]) -> dict[Path, s
         path: os.fsencode(path.relative_to(top).as_posix()).decode(errors="replace")
         for path in found
     }
+
+
+def _images_below(folder: Path) -> Iterator[Path]:
+    """Not hidden files, nor the pictures that an earlier run drew."""
+    for path in folder.iterdir():
+        if path.name.startswith("."):
+            continue
+        if path.is_dir():
+            if not path.is_symlink() and not writers.is_output_folder(path):
+                yield from _images_below(path)
+        elif path.suffix.lower() in IMAGE_SUFFIXES:
+            yield path
 
 
 def _absolute(path: Path) -> Path:
@@ -80,7 +80,7 @@ class Job:
     def __post_init__(self) -> None:
         for out in self.outputs:
             writers.check_format(out)
-        self.scenes = find_scenes(self.inputs, self.outputs)
+        self.scenes = find_scenes(self.inputs)
         self.is_many = len(self.inputs) > 1 or self.inputs[0].is_dir()
         for out in self.outputs:
             for file in writers.destinations(

@@ -1,8 +1,9 @@
 """What detection needs to know of a model, and how an exported file carries it."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -26,6 +27,12 @@ class Card:
     tile: int
     """The side of the largest input that suits the network."""
     precision: str = "float32"
+    size: dict[str, Any] = field(default_factory=dict, compare=False)
+    """Of the checkpoint that was exported: parameters and GFLOPs."""
+
+    def info(self) -> dict[str, Any]:
+        described = {"classes": list(self.classes), "model_input": asdict(self.model_input)}
+        return self.size | described | {"threshold": self.threshold}
 
 
 def attach_card(graph: onnx.ModelProto, card: Card) -> bytes:

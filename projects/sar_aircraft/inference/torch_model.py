@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +16,24 @@ from sar_aircraft.errors import UserError
 from sar_aircraft.inference.card import Card, attach_card
 from sar_aircraft.models import CompactBackbone
 from sar_aircraft.models.dense import DenseDetector
-from sar_aircraft.models.description import blank_sample, build_stored_model, nested_dicts
+from sar_aircraft.models.description import (
+    blank_sample,
+    build_stored_model,
+    measure_size,
+    nested_dicts,
+)
 
 _LARGE_TILE, _USUAL_TILE = 3072, 640
 _NO_LIMIT = 10**6
 
 
-def has_cuda() -> bool:
-    return torch.cuda.is_available()
-
-
 class TorchBackend:
     def __init__(self, path: Path, device: str) -> None:
-        if device == "cuda" and not has_cuda():
+        if device == "cuda" and not torch.cuda.is_available():
             raise UserError("The back end cuda needs a GPU, and torch finds none.")
         self.name, self._device, self._path = "torch" if device == "cpu" else device, device, path
         checkpoint = Checkpoint.read(path)
+        self._description = checkpoint.model
         test_cfgs = list(nested_dicts(checkpoint.model.get("test_cfg")))
         for part in test_cfgs:
             if "score_thr" in part:
@@ -38,8 +41,8 @@ class TorchBackend:
         self._detector: Any = build_stored_model(checkpoint.model, path)
         checkpoint.load_weights(self._detector)
         self._detector.eval().requires_grad_(False)
-        self.can_export = DenseDetector.supports(self._detector)
-        self._dense = DenseDetector(self._detector).eval() if self.can_export else None
+        can_export = DenseDetector.supports(self._detector)
+        self._dense = DenseDetector(self._detector).eval() if can_export else None
         (self._dense or self._detector).to(device)
 
         # Only the compact network is free of the input's size; others keep near their training's.
@@ -92,4 +95,7 @@ class TorchBackend:
         # The exporter's notes hold stack traces, with the paths of the machine that it ran on.
         for part in (graph.graph, *graph.graph.node, *graph.graph.value_info, *graph.graph.input):
             del part.metadata_props[:]
-        return attach_card(graph, self.card)
+        # Counted on the network as it was trained, not as it was folded.
+        unfolded = build_stored_model(self._description, self._path)
+        size = measure_size(unfolded, asdict(self.card.model_input))
+        return attach_card(graph, replace(self.card, size=size))

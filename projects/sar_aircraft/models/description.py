@@ -1,6 +1,6 @@
 """A model's config as the plain data that a checkpoint stores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from sar_aircraft import models
-from sar_aircraft.errors import UserError
+from sar_aircraft.errors import UserError, building
 
 # mmengine imports and calls any dotted name given as a type, and some registered types run config
 # files, so a description from a file may name these alone.
@@ -37,6 +37,7 @@ _FITTED_KEYS = frozenset(
 )
 # These do not change what given weights compute.
 _FREE_KEYS = ("loss", "init_cfg", "train_cfg", "test_cfg", "pretrained", "use_syncbn")
+_USUAL_SIDE = 640
 
 
 def nested_dicts(value: Any) -> Iterator[dict[str, Any]]:
@@ -49,12 +50,8 @@ def nested_dicts(value: Any) -> Iterator[dict[str, Any]]:
 
 
 def build_model(description: dict[str, Any], source: object) -> nn.Module:
-    try:
-        with DefaultScope.overwrite_default_scope("mmyolo"):
-            return MODELS.build(ConfigDict(description))
-    except (AssertionError, KeyError, TypeError, ValueError) as error:
-        reason = " ".join(str(error).split()) or type(error).__name__
-        raise UserError(f"{source}: the model cannot be built ({reason}).") from error
+    with building(f"{source}: the model"), DefaultScope.overwrite_default_scope("mmyolo"):
+        return MODELS.build(ConfigDict(description))
 
 
 def build_stored_model(description: dict[str, Any], source: object) -> nn.Module:
@@ -96,6 +93,15 @@ def blank_sample(height: int, width: int) -> DetDataSample:
     shape = (height, width)
     keys = ("img_shape", "ori_shape", "pad_shape", "batch_input_shape")
     return DetDataSample(metainfo={"scale_factor": (1.0, 1.0), **dict.fromkeys(keys, shape)})
+
+
+def measure_size(model: nn.Module, model_input: Mapping[str, Any]) -> dict[str, Any]:
+    side = model_input["size"] or _USUAL_SIDE
+    return {
+        "parameters": sum(parameter.numel() for parameter in model.parameters()),
+        "gflops": round(count_gflops(model, model_input["channels"], side), 2),
+        "gflops_input_size": side,
+    }
 
 
 def count_gflops(model: nn.Module, channels: int, size: int) -> float:

@@ -19,6 +19,7 @@ _FOR_ONE_SCENE: dict[str, Callable[[SceneResult, Path], None]] = {
     ".xml": tables.write_gaofen,
     ".png": pictures.write_png,
 }
+_MARKER = ".sar-aircraft-output"
 
 
 def check_format(path: Path) -> None:
@@ -31,13 +32,21 @@ def needs_georeferencing(path: Path) -> bool:
     return path.suffix.lower() in (".geojson", ".gpkg")
 
 
+def is_output_folder(folder: Path) -> bool:
+    return (folder / _MARKER).exists()
+
+
 def destinations(names: Sequence[str], path: Path, *, as_folder: bool) -> list[Path]:
     """The files that `write` makes. XML and PNG hold one scene, so out.xml becomes out/NAME.xml."""
     if not as_folder or path.suffix.lower() not in _FOR_ONE_SCENE:
         return [path]
-    files = [path.with_suffix("") / PurePath(name).with_suffix(path.suffix) for name in names]
+    folder = path.with_suffix("")
+    # The user never typed this folder's name, and it may be that of their labels.
+    if folder.exists() and any(folder.iterdir()) and not is_output_folder(folder):
+        raise UserError(f"{path}: would write into {folder}, which holds other files. Rename it.")
+    files = [folder / PurePath(name).with_suffix(path.suffix) for name in names]
     if len(set(files)) < len(files):  # a.tif and a.png
-        files = [path.with_suffix("") / f"{name}{path.suffix}" for name in names]
+        files = [folder / f"{name}{path.suffix}" for name in names]
     return files
 
 
@@ -49,6 +58,9 @@ def write(results: Sequence[SceneResult], path: Path, *, as_folder: bool = False
         with written_whole(path) as scratch:
             _FOR_ALL_SCENES[suffix](results, scratch)
         return files
+    if as_folder:
+        path.with_suffix("").mkdir(parents=True, exist_ok=True)
+        (path.with_suffix("") / _MARKER).touch()
     for result, file in zip(results, files, strict=True):
         if isinstance(result.source, str | Path) and file.exists() and file.samefile(result.source):
             raise UserError(f"{file}: is the input itself. Give another name.")

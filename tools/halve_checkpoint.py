@@ -1,0 +1,15 @@
+"""Copy a checkpoint with its kernels in float16 and no training state, as shipped models are."""
+
+import argparse
+from pathlib import Path
+
+from sar_aircraft.engine.checkpoint import Checkpoint, write_plain
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkpoint")
+    parser.add_argument("out", type=Path)
+    args = parser.parse_args()
+    content = Checkpoint.read(args.checkpoint).content
+    weights = {name: w.half() if w.ndim == 4 else w for name, w in content["state_dict"].items()}
+    write_plain({"meta": content["meta"], "state_dict": weights}, args.out)
