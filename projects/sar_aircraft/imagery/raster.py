@@ -25,8 +25,8 @@ _GDAL_OPTIONS = {
     # (GTIFF_DIRECT_IO would be quicker, and does the same to a cut-off TIFF.)
     # Listing the folder for side-car files makes opening cost as much as the data set is large.
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
-    # The default is a twentieth of the machine's memory, and rows are read only once.
-    "GDAL_CACHEMAX": 64 * 2**20,
+    # The default is a twentieth of the machine's memory, and blocks are read only once.
+    "GDAL_CACHEMAX": 8 * 2**20,
 }
 # Only formats that hold their own pixels: a VRT under any name could point to other files or hosts.
 _DRIVERS = ["JPEG", "GTiff", "PNG", "BMP", "JP2OpenJPEG", "WEBP"]

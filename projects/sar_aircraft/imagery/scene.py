@@ -106,7 +106,11 @@ class Scene:
         width, height = min(_SAMPLE_SIDE, self.width), min(_SAMPLE_SIDE, self.height)
         lefts = np.linspace(0, self.width - width, _SAMPLE_GRID + 2, dtype=int)[1:-1]
         tops = np.linspace(0, self.height - height, _SAMPLE_GRID + 2, dtype=int)[1:-1]
-        windows = [self.raster.read(x, y, width, height) for y in tops for x in lefts]
+        if self.raster.block[1] < self.width:
+            windows = [self.raster.read(x, y, width, height) for y in tops for x in lefts]
+        else:  # Stored by rows: going back for a second window would decode them again.
+            strips = (self.raster.read(0, y, self.width, height) for y in tops)
+            windows = [strip[:, :, x : x + width].copy() for strip in strips for x in lefts]
         sample = np.concatenate(windows, axis=1)
         if self._valid(sample).sum() >= _ENOUGH_VALID:
             return sample

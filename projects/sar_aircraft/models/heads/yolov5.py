@@ -1,4 +1,7 @@
+import io
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from typing import Any
 
 from mmyolo.models.dense_heads import YOLOv5Head
@@ -16,6 +19,11 @@ class BalancedYOLOv5Head(YOLOv5Head):
     mmyolo's configs work these factors out when parsed, so they go stale on other data. Here a
     config's weights are those for 80 classes at 640 px.
     """
+
+    def special_init(self) -> None:
+        # With one class mmyolo prints a notice, which would land in `info --json`'s output.
+        with redirect_stdout(io.StringIO() if self.num_classes == 1 else sys.stdout):
+            super().special_init()
 
     def forward(self, x: tuple[Tensor, ...]) -> tuple[list[Tensor], ...]:
         # Half precision is too coarse for box coordinates.
