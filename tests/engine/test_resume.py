@@ -86,6 +86,13 @@ def test_a_new_run_never_overwrites_another(scenes, tmp_path, capsys, monkeypatc
     assert (first / "last.pth").read_bytes() == before
 
 
+def test_a_users_own_config_is_never_written_over(scenes, tmp_path, capsys):
+    mine = builders.write(tmp_path / "config.py", "# mine")
+    assert train(FAST, scenes, tmp_path) == 1
+    assert "would replace it" in only_message(capsys)
+    assert mine.read_text() == "# mine"
+
+
 def test_a_folder_in_use_is_refused(scenes, tmp_path, capsys):
     with run_folder.claim(tmp_path, (), or_next=False, advice=""):
         assert train(FAST, scenes, tmp_path) == 1

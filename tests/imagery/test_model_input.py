@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+import rasterio
 from builders import write_raster
 from PIL import Image
 
@@ -47,6 +48,20 @@ def test_a_border_of_no_data_changes_nothing(border, nodata, tmp_path):
     stored = np.pad(FLOAT, 80, constant_values=border)
     image = GREY.load(write_raster(tmp_path / "scene.tif", stored, nodata=nodata))
     np.testing.assert_array_equal(image, np.pad(SCENE, 80))
+
+
+def test_packed_decibels_are_unpacked(tmp_path):
+    packed = np.rint(2000 * np.log10(FLOAT)).astype(np.uint16) + 1
+    path = write_raster(tmp_path / "scene.tif", np.pad(packed, 40), nodata=0)
+    with rasterio.open(path, "r+") as file:
+        file.scales, file.offsets = [0.01], [-50]
+    assert np.abs(GREY.load(path) - np.pad(FLOAT, 40)).max() <= 1
+
+
+def test_a_transparent_border_is_no_data(tmp_path):
+    layers = np.pad(SCENE, 40, constant_values=255), np.pad(np.full_like(SCENE, 255), 40)
+    Image.fromarray(np.dstack(layers)).save(tmp_path / "scene.png")
+    np.testing.assert_array_equal(GREY.load(tmp_path / "scene.png"), np.pad(SCENE, 40))
 
 
 def test_a_few_very_bright_points_do_not_darken_the_scene(tmp_path):

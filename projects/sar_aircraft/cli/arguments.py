@@ -31,6 +31,15 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_values_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--values",
+        choices=["auto", "amplitude", "power", "db", "iq"],
+        default="auto",
+        help="what the images' pixel values are",
+    )
+
+
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", help="a config file, or a bundled one such as fast/compact.py")
     add_config_arguments(parser)

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sar_aircraft.cli.arguments import Commands
+from sar_aircraft.cli.arguments import Commands, add_values_argument
 from sar_aircraft.errors import UserError
 
 
@@ -25,12 +25,7 @@ def add_parser(commands: Commands) -> None:
         help=".csv, .json (COCO), .geojson, .gpkg, .xml (Gaofen), .png or .html; may be repeated",
     )
     parser.add_argument("--min-score", type=float, metavar="S", help="default: the model's own")
-    parser.add_argument(
-        "--values",
-        choices=["auto", "amplitude", "power", "db", "iq"],
-        default="auto",
-        help="what the pixel values are",
-    )
+    add_values_argument(parser)
     parser.add_argument(
         "--resolution", type=float, metavar="METRES", help="of a pixel, instead of the file's"
     )
@@ -59,7 +54,8 @@ def run(args: argparse.Namespace) -> None:
     check_settings(args.min_score, args.resolution, args.tile)
     settings = {key: getattr(args, key) for key in ("min_score", "values", "resolution", "tile")}
     job = Job(args.inputs, args.out, args.model, args.backend, settings)
-    if find_model(args.model, exported=True).suffix != ".onnx":
+    may_export = args.backend not in ("torch", "cuda")
+    if may_export and find_model(args.model, exported=True).suffix != ".onnx":
         print(f"Loading {args.model}; a checkpoint's first use takes a while.", flush=True)
     detector = Detector.load(args.model, args.backend)
     card, engine = detector.card, detector.backend.name

@@ -37,7 +37,11 @@ class Int8Cost:
 
 
 def export(
-    model: str | Path, out: Path, int8_data: Path | None = None, max_loss: float = 0.01
+    model: str | Path,
+    out: Path,
+    int8_data: Path | None = None,
+    max_loss: float = 0.01,
+    values: str = "auto",
 ) -> Int8Cost | None:
     """Write `out`. With `int8_data`, in INT8: calibrated on its training split, scored on val."""
     if out.suffix.lower() != ".onnx":
@@ -60,10 +64,12 @@ def export(
             raise UserError(
                 f"{int8_data}: INT8 needs training images, and val images with objects."
             )
-        source = Source(splits["train"].samples, card.classes, card.model_input)
+        source = Source(splits["train"].samples, card.classes, card.model_input, values)
         content = quantize(content, card, calibration_tiles(source))
         detectors = (Detector(card, each) for each in (engine, OpenVinoBackend(content)))
-        cost = Int8Cost(splits["val"], *(_map50_95(each, splits["val"]) for each in detectors))
+        cost = Int8Cost(
+            splits["val"], *(_map50_95(each, splits["val"], values) for each in detectors)
+        )
         if cost.in_float - cost.in_int8 > max_loss:
             raise UserError(
                 f"{out} was not written: {cost}, a loss over {max_loss:g}. "
@@ -88,9 +94,12 @@ def _check_agreement(reference: TorchBackend, engine: OpenVinoBackend, path: Pat
         )
 
 
-def _map50_95(detector: Detector, split: Split) -> float:
+def _map50_95(detector: Detector, split: Split, values: str) -> float:
     classes = detector.card.classes
-    results = (detector.detect(sample.image, min_score=_SCORED_FROM) for sample in split.samples)
+    results = (
+        detector.detect(sample.image, min_score=_SCORED_FROM, values=values)
+        for sample in split.samples
+    )
     found = [Detections(result.boxes, result.scores, result.labels) for result in results]
     truths = [sample.truth(classes) for sample in split.samples]
     return score(truths, found, classes).summary()["mAP50-95"]

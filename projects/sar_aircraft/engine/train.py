@@ -32,6 +32,9 @@ from sar_aircraft.files import write_text_whole
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.shipped import find_model
 
+_CONFIG = "config.py"
+_CONFIG_HEADER = "# Written by sar-aircraft train."
+
 
 def train(cfg: Config, launcher: str = "none", started: float | None = None) -> Path:
     """Train as `cfg` says, and return the work folder. `started` is a `time.monotonic()`."""
@@ -43,6 +46,8 @@ def train(cfg: Config, launcher: str = "none", started: float | None = None) -> 
     labels = read_labels(Path(cfg.data.root))
     with _work_folder(cfg) as folder:
         resumed = _checkpoint_to_resume(cfg, folder)
+        _check_config_is_ours(folder / _CONFIG)
+        asked_input = cfg.model_input.to_dict()
         splits = _fit(cfg, labels, resumed)
         try:
             with building(f"{cfg.filename}: the schedule"):
@@ -54,7 +59,7 @@ def train(cfg: Config, launcher: str = "none", started: float | None = None) -> 
             if cfg.get("resume") and not resumed:
                 runner.logger.info(f"{folder} has no checkpoint yet: starting from the beginning")
             if is_main_process():
-                write_text_whole(folder / "config.py", _config_text(cfg))
+                write_text_whole(folder / _CONFIG, _config_text(cfg, asked_input))
             runner.train()
         finally:
             cache_file(folder).unlink(missing_ok=True)
@@ -195,12 +200,20 @@ def _announce(
         runner.logger.info(line)
 
 
-def _config_text(cfg: Config) -> str:
-    """The fitted config, standing alone and free of this sitting's folder and flags."""
+def _check_config_is_ours(path: Path) -> None:
+    if path.exists() and not path.read_bytes().startswith(_CONFIG_HEADER.encode()):
+        raise UserError(f"{path}: the run's config would replace it. Give another --work-dir.")
+
+
+def _config_text(cfg: Config, asked_input: dict[str, Any]) -> str:
+    """The config standing alone. What was `auto` stays so, to follow other data too."""
     entries = {
         key: value for key, value in cfg.to_dict().items() if key not in ("work_dir", "resume")
     }
     entries["data"]["root"] = str(Path(cfg.data.root).expanduser().absolute())
-    return "".join(
-        f"{key} = {pformat(value, sort_dicts=False)}\n" for key, value in entries.items()
+    entries["model_input"] = asked_input
+    return (
+        _CONFIG_HEADER
+        + "\n"
+        + "".join(f"{key} = {pformat(value, sort_dicts=False)}\n" for key, value in entries.items())
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
-from rasterio.enums import ColorInterp
+from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
@@ -62,7 +62,11 @@ class FileRaster:
         roles = self._file.colorinterp
         self._bands = [n for n, role in enumerate(roles, 1) if role != ColorInterp.alpha]
         self._palette = self._read_palette() if roles[0] == ColorInterp.palette else None
-        self.nodata: float | None = self._file.nodata if self._palette is None else None
+        self._packing = (self._file.scales[0], self._file.offsets[0])
+        # Unpacking changes the values, so there nodata is masked as it is read.
+        is_plain = self._palette is None and self._packing == (1, 0)
+        self._masked = not is_plain or MaskFlags.per_dataset in self._file.mask_flag_enums[0]
+        self.nodata: float | None = self._file.nodata if is_plain else None
         self.block: tuple[int, int] = self._file.block_shapes[0]
         """The rows and columns that the file stores as one piece."""
         self.band_text = " ".join(filter(None, (*self._file.descriptions, *self._file.units)))
@@ -78,13 +82,18 @@ class FileRaster:
         """The stored values of a window, as (bands, height, width)."""
         try:
             with rasterio.Env(**_GDAL_OPTIONS):
-                values = self._file.read(self._bands, window=Window(x, y, width, height))
+                window = Window(x, y, width, height)
+                values = self._file.read(self._bands, window=window, masked=self._masked)
         except RasterioError as error:
             raise UserError(
                 f"{self.name}: the pixels cannot be read; the file is damaged or cut short. "
                 "Copy it again or remove it."
             ) from error
-        return values if self._palette is None else self._palette[:, values[0]]
+        if self._palette is not None:
+            return self._palette[:, values.data[0]] * ~np.ma.getmaskarray(values)
+        if self._packing != (1, 0):
+            values = values * np.float32(self._packing[0]) + np.float32(self._packing[1])
+        return _filled(values)
 
     def _read_palette(self) -> np.ndarray:
         colours = self._file.colormap(1)
@@ -120,8 +129,11 @@ class ArrayRaster:
         return None
 
     def read(self, x: int, y: int, width: int, height: int) -> np.ndarray:
-        window = self._array[:, y : y + height, x : x + width]
-        return np.ma.filled(window, 0 if window.dtype.kind in "ui" else np.nan)
+        return _filled(self._array[:, y : y + height, x : x + width])
+
+
+def _filled(values: np.ndarray) -> np.ndarray:
+    return np.ma.filled(values, 0 if values.dtype.kind in "ui" else np.nan)
 
 
 def image_size(path: Path) -> tuple[int, int]:
