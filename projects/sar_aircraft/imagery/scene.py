@@ -40,7 +40,7 @@ class Scene:
         self._whole = self.raster.read(0, 0, self.width, self.height) if is_small else None
         sample = self._sample() if self._whole is None else self._whole
 
-        nodata = untagged_fill(sample) if self.raster.nodata is None else self.raster.nodata
+        nodata = self._nodata(sample)
         taken = infer_kind(sample, nodata, self.raster.band_text) if kind == "auto" else kind
         if taken is None:
             raise AmbiguousValuesError(f"{self.name}: its values could be linear or decibels.")
@@ -123,8 +123,11 @@ class Scene:
                 kept.append(np.stack([np.resize(band, (count, width)) for band in valid]))
         return np.concatenate(kept, axis=1) if len(kept) > 1 else sample
 
+    def _nodata(self, values: np.ndarray) -> float | None:
+        return untagged_fill(values) if self.raster.nodata is None else self.raster.nodata
+
     def _valid(self, values: np.ndarray) -> np.ndarray:
-        nodata = untagged_fill(values) if self.raster.nodata is None else self.raster.nodata
+        nodata = self._nodata(values)
         valid = np.isfinite(values[0]) & (values[0] != 0)
         return valid if nodata is None else valid & (values[0] != nodata)
 
