@@ -19,16 +19,11 @@ demo: install
 	$(BIN)/sar-aircraft detect $(DEMO)/airport.tif --model $(DEMO)/best.pth --backend torch --out $(DEMO)/airport.html --out $(DEMO)/airport.geojson
 	@echo "These scenes are simulated: the score shows that training works, and says nothing about real radar data."
 
-# Rows 1 and 8 of the ablation are Table 2's two YOLOv5s. Running this again resumes it.
+# Running this again resumes it. Rows 1 and 8 of the ablation are Table 2's two YOLOv5s.
 PAPER := $(wildcard configs/ablation/*.py) $(filter-out %/yolov5_s.py,$(wildcard configs/baselines/*.py))
 paper: install
 	@test -n "$(DATA)" || { echo "usage: make paper DATA=DIR"; exit 2; }
-	set -e; for config in $(PAPER); do \
-	  run=work_dirs/paper/$$(basename $$config .py); \
-	  $(BIN)/python tools/train.py $$config --data "$(DATA)" --work-dir $$run --resume $(FLAGS); \
-	  test -f $$run/test/metrics.json || $(BIN)/python tools/test.py $$run/config.py $$run/best.pth; \
-	done
-	tail -n +1 work_dirs/paper/*/test/table.md
+	$(BIN)/sar-aircraft compare $(PAPER) --data "$(DATA)" --work-dir work_dirs/paper $(FLAGS)
 
 peers: .venv-peers/installed
 

@@ -22,6 +22,7 @@ setup(
     include_package_data=False,
     install_requires=[
         "filelock>=3.13",
+        "lxml>=5",
         "matplotlib>=3.8",
         # mmyolo 0.6.0 wants mmcv below 2.1, and only the lite build has a wheel.
         "mmcv-lite==2.0.1",
@@ -40,6 +41,7 @@ setup(
         "pyogrio>=0.10",
         "pyyaml>=6",
         "rasterio>=1.4",
+        "scikit-learn>=1.5",
         "scipy>=1.13",
         "shapely>=2.1",
         "timm>=1.0.15",

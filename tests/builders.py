@@ -8,6 +8,8 @@ import numpy as np
 import rasterio
 
 from sar_aircraft.cli import main
+from sar_aircraft.datasets.formats.xml import voc_document
+from sar_aircraft.datasets.labels import Sample
 
 WIDTH, HEIGHT = 200, 100
 # By image. The third has no objects.
@@ -108,6 +110,40 @@ def coco(root, split="train", ids=(7, 3)):
         write_image(root / f"{split}2017" / f"{stem}.jpg")
     write(root / "annotations" / f"instances_{split}2017.json", json.dumps(document, indent=1))
     return root
+
+
+def dota(root):
+    for stem, objects in OBJECTS.items():
+        write_image(root / "images" / f"{stem}.png")
+        rows = (
+            f"{x1} {y1} {x2} {y1} {x2} {y2} {x1} {y2} {name} 0\n"
+            for name, (x1, y1, x2, y2) in objects
+        )
+        write(root / "labelTxt" / f"{stem}.txt", "imagesource:GF\ngsd:0.5\n" + "".join(rows))
+    return root
+
+
+def scene_set(root, scenes, **lists):
+    """VOC from {name: (pixels or None, objects)}, with the split lists given."""
+    for name, (pixels, objects) in scenes.items():
+        image = root / "JPEGImages" / (name if "." in name else f"{name}.png")
+        height, width = (256, 256) if pixels is None else pixels.shape
+        if pixels is not None:
+            image.parent.mkdir(parents=True, exist_ok=True)
+            cv2.imencode(image.suffix, pixels)[1].tofile(image)
+        document = voc_document(image.name, Sample(name, image, width, height, tuple(objects)))
+        write(root / "Annotations" / f"{image.stem}.xml", document.decode())
+    for split, names in lists.items():
+        write(root / f"ImageSets/Main/{split}.txt", "\n".join(names))
+    return root
+
+
+def crop(scene, x, y, side=256):
+    """A square of a (pixels, objects) scene, with the objects that lie wholly in it."""
+    pixels, objects = scene
+    moved = (o._replace(box=tuple((np.array(o.box) - (x, y, x, y)).tolist())) for o in objects)
+    inside = [found for found in moved if min(found.box) >= 0 and max(found.box) <= side]
+    return pixels[y : y + side, x : x + side], inside
 
 
 def replace_in(path: Path, old, new):

@@ -1,12 +1,1 @@
-_base_ = ["mmdet::_base_/models/retinanet_r50_fpn.py", "../_base_/paper_recipe_mmdet.py"]
-
-model = dict(
-    backbone=dict(
-        _delete_=True,
-        type="mmyolo.TimmBackbone",
-        model_name="resnet50.a1_in1k",
-        out_indices=(1, 2, 3, 4),
-        pretrained=True,
-    ),
-    bbox_head=dict(num_classes=7),
-)
+_base_ = ["../_base_/models/retinanet_r50.py", "../_base_/paper_recipe_mmdet.py"]

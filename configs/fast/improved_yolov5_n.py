@@ -1,5 +1,5 @@
 # The paper's network at width n, on the fast recipe.
-_base_ = ["../_base_/models/improved_yolov5_s.py", "../_base_/fast_recipe.py"]
+_base_ = "improved_yolov5_s.py"
 
 model = dict(
     backbone=dict(deepen_factor=0.33, widen_factor=0.25),

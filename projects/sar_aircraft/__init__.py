@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sar_aircraft.inference.detector import Detector
+    from sar_aircraft.inference.recognizer import Recognizer
 
-__all__ = ["Detector"]
+__all__ = ["Detector", "Recognizer"]
 __version__ = "0.1.0"
 
 
@@ -15,4 +16,8 @@ def __getattr__(name: str) -> Any:
         from sar_aircraft.inference.detector import Detector
 
         return Detector
+    if name == "Recognizer":
+        from sar_aircraft.inference.recognizer import Recognizer
+
+        return Recognizer
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

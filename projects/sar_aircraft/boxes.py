@@ -10,6 +10,10 @@ def box_sizes(boxes: np.ndarray) -> np.ndarray:
     return boxes[..., 2:] - boxes[..., :2]
 
 
+def box_centres(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
 def box_areas(boxes: np.ndarray) -> np.ndarray:
     sizes = box_sizes(boxes)
     return sizes[..., 0] * sizes[..., 1]

@@ -3,6 +3,7 @@
 import sar_aircraft.compat
 
 # isort: split
+import sar_aircraft.datasets.chip_batches
 import sar_aircraft.datasets.crops
 import sar_aircraft.datasets.images
 import sar_aircraft.datasets.transforms

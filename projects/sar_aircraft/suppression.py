@@ -9,14 +9,14 @@ _ROW_HEIGHT = 32
 _SAME_BOX = 0.65
 
 
-def merge_duplicates(found: Detections, iou_threshold: float, min_score: float = 0) -> Detections:
+def merge_duplicates(found: Detections, iou_threshold: float, min_score: float = 0, across_classes: bool = False) -> Detections:
     """Non-maximum suppression in each class, where a kept box is the weighted mean of its group.
 
     Guesses under `min_score` only help to place the boxes of better ones.
     """
     found = found.best_first()
     candidates = int((found.scores >= min_score).sum())
-    leader = _leaders(found, iou_threshold, candidates)
+    leader = _leaders(found, iou_threshold, candidates, across_classes)
     kept = np.flatnonzero(leader[:candidates] == np.arange(candidates))
     merit = found.scores * ious(found.boxes, found.boxes[leader])
     weights = merit.astype(np.float64) ** 2 + 1e-12
@@ -29,8 +29,7 @@ def one_class_each(found: Detections) -> Detections:
     """Where several classes claim one box, the best. `found` must be best first."""
     if (found.labels == found.labels[:1]).all():
         return found
-    unlabelled = Detections(found.boxes, found.scores, np.zeros_like(found.labels))
-    return found[_leaders(unlabelled, _SAME_BOX, len(found)) == np.arange(len(found))]
+    return found[_leaders(found, _SAME_BOX, len(found), True) == np.arange(len(found))]
 
 
 class _PointIndex:
@@ -66,7 +65,7 @@ def _ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return owners, np.arange(len(owners)) + (stops - np.cumsum(lengths))[owners]
 
 
-def _leaders(found: Detections, iou_threshold: float, candidates: int) -> np.ndarray:
+def _leaders(found: Detections, iou_threshold: float, candidates: int, across_classes: bool) -> np.ndarray:
     """For each box, best first, the one that suppresses it, or itself. No all-pairs matrix."""
     centres = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
     index = _PointIndex(centres)
@@ -82,7 +81,7 @@ def _leaders(found: Detections, iou_threshold: float, candidates: int) -> np.nda
         )
         better = indices[which]
         rivals = (worse > better) & (leader[worse] == worse)
-        rivals &= found.labels[better] == found.labels[worse]
+        rivals &= across_classes | (found.labels[better] == found.labels[worse])
         better, worse = better[rivals], worse[rivals]
         close = ious(found.boxes[better], found.boxes[worse]) > iou_threshold
         for first, second in zip(better[close].tolist(), worse[close].tolist(), strict=True):

@@ -38,7 +38,7 @@ def test_training_learns_and_testing_reports(learnt, capsys):
     assert metrics["AP50"]["$plane^$"] == metrics["mAP50"] > 0.7
     assert metrics["threshold"] == Checkpoint.read(learnt / "best.pth").threshold
     printed = capsys.readouterr().out
-    assert "Scores on the test split (8:1:1, seed 0; 10 images)" in printed
+    assert "Scores on the test split (8:1:1, repeats kept together, seed 0; 10 images)" in printed
     assert f"| {metrics['mAP50']:.3f} | {metrics['mAP75']:.3f} |" in printed
     assert {"pr_curves.png", "confusion.png", "table.md"} <= {
         path.name for path in results.iterdir()

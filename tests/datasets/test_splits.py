@@ -1,18 +1,22 @@
+from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from sar_aircraft.datasets.labels import LabelSet, Sample
-from sar_aircraft.datasets.splits import make_splits, split_to_score
+from sar_aircraft.datasets.labels import LabelledObject, LabelSet, Sample
+from sar_aircraft.datasets.splits import deal, make_splits, members, split_to_score
 from sar_aircraft.errors import UserError
 
 
+def sample(number, name="x", folder=Path()):
+    objects = (LabelledObject(name, (0, 0, 5, 5)),)
+    return Sample(f"{number}.png", folder / f"{number}.png", 9, 9, objects, has_image=False)
+
+
 def splits_of(seed=0, **numbers):
-    given = {
-        name: [Sample(f"{n}.png", Path(f"{n}.png"), 9, 9, ()) for n in members]
-        for name, members in numbers.items()
-    }
-    return make_splits(LabelSet(Path(), "VOC", given), seed)
+    given = {name: [*map(sample, listed)] for name, listed in numbers.items()}
+    return make_splits(LabelSet(Path(), "voc", given), seed)
 
 
 def names(splits):
@@ -27,19 +31,40 @@ def test_no_split_gives_a_seeded_8_1_1():
     assert names(splits_of(seed=1, train=range(200)))["test"] != first["test"]
 
 
-def test_added_images_move_no_training_image_into_the_test_split():
-    before, after = names(splits_of(train=range(200))), names(splits_of(train=range(260)))
-    assert not before["train"] & after["test"]
+def test_groups_stay_whole_and_rare_classes_reach_every_part():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(300), rng.integers(1, 8, 300))
+    kinds = rng.choice(["common", "rare", "rarest"], 300, p=[0.8, 0.14, 0.06])
+    samples = [sample(number, kinds[group]) for number, group in enumerate(groups)]
+    parts = deal(samples, [8, 1, 1], 0, groups)
+    sides = [{groups[int(s.image.stem)] for s in part} for part in parts]
+    assert sum(map(len, sides)) == 300
+    totals = Counter(kinds[groups])
+    for part, share in zip(parts, (0.8, 0.1, 0.1), strict=True):
+        held = Counter(s.objects[0].name for s in part)
+        assert {k: held[k] / totals[k] for k in totals} == pytest.approx(
+            dict.fromkeys(totals, share), abs=0.02
+        )
+
+
+def test_a_remembered_split_survives_added_images(tmp_path):
+    samples = [sample(number, folder=tmp_path) for number in range(90)]
+    for each in samples:
+        each.image.write_text(each.name)
+    before = make_splits(LabelSet(tmp_path, "voc", {"train": samples[:50]}), 0)
+    after = make_splits(LabelSet(tmp_path, "voc", {"train": samples}), 0, members(before))
+    assert names(after)["test"] == names(before)["test"]
+    assert len(after["train"].samples) == 80
 
 
 def test_validation_comes_out_of_training_never_out_of_test():
-    splits = names(splits_of(train=range(50), val=range(50), test=range(50, 60)))
+    splits = names(splits_of(train=range(50), test=range(50, 60)))
     assert splits["test"] == {f"{n}.png" for n in range(50, 60)}
     assert (len(splits["train"]), len(splits["val"])) == (45, 5)
 
 
 def test_an_image_in_two_splits_is_refused():
-    with pytest.raises(UserError, match=r"9\.png is in both the train and the test"):
+    with pytest.raises(UserError, match=r"9\.png: is in both the train and the test"):
         splits_of(train=range(10), test=range(9, 12))
 
 

@@ -5,7 +5,8 @@ from pycocotools.cocoeval import COCOeval
 
 from sar_aircraft.boxes import Detections
 from sar_aircraft.datasets.labels import Truth
-from sar_aircraft.evaluation.scores import confusion_matrix, score
+from sar_aircraft.evaluation.bootstrap import draw_scores, interval
+from sar_aircraft.evaluation.scores import Matches, confusion_matrix, score
 
 CLASSES = ("a", "b", "c", "never labelled")
 
@@ -108,3 +109,31 @@ def test_confusion_counts_hits_mix_ups_misses_and_false_alarms():
     truths = [truth_of(SQUARES[:3], [0, 0, 1])]
     found = [found_of([SQUARES[n] for n in (0, 1, 2, 9)], [0.9, 0.9, 0.1, 0.9], [0, 1, 1, 0])]
     assert confusion_matrix(truths, found, 2, 0.5).tolist() == [[1, 1, 0], [0, 0, 1], [1, 0, 0]]
+
+
+def test_a_resampling_scores_as_the_repeated_images_would():
+    rng = np.random.default_rng(0)
+    truths, found = random_case(rng)
+    found = [Detections(f.boxes, rng.random(len(f)), f.labels) for f in found]
+    drawn = rng.integers(12, size=12)
+    repeated = score([truths[i] for i in drawn], [found[i] for i in drawn], CLASSES)
+    weighted = Matches.of(truths, found, CLASSES).resampled(np.bincount(drawn, minlength=12))
+    np.testing.assert_allclose(weighted.curves, repeated.curves)
+
+
+def test_regions_divide_objects_and_false_alarms_between_them():
+    truth = truth_of([(0, 0, 10, 10), (50, 0, 60, 10), (70, 0, 80, 10)], [0, 0, 0])
+    found = found_of([(20, 0, 30, 10), (0, 0, 10, 10), (50, 0, 60, 10)], [0.9, 0.8, 0.7], [0, 0, 0])
+    inside, outside = Matches.of([truth], [found], CLASSES).inside_and_outside(
+        [np.array([(0, 0, 40, 40)])], 0.5
+    )
+    assert (inside.precision, inside.recall, outside.precision, outside.recall) == (0.5, 1, 1, 0.5)
+
+
+def test_the_interval_is_the_binomial_one_and_widens_for_repeated_images():
+    box = [(0, 0, 9, 9)]
+    found = [found_of(box * hit, [1.0] * hit, [0] * hit) for hit in [0] * 200 + [1] * 200]
+    matches = Matches.of([truth_of(box, [0])] * 400, found, CLASSES)
+    for repeats in (1, 4):
+        low, high = interval(draw_scores([matches], np.arange(400) // repeats)["mAP50"])
+        assert high - low == pytest.approx(2 * 1.96 * (0.25 * repeats / 400) ** 0.5, rel=0.15)

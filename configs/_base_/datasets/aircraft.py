@@ -3,6 +3,7 @@ data = dict(
     root="data/SAR-AIRcraft-1.0",
     classes=["Boeing787", "Boeing737", "A220", "ARJ21", "A330", "A320/321", "other"],
     split_seed=0,
+    hold_out=True,  # False trains on the whole training list, with nothing to validate on.
     pixel_values="auto",
     resolution=None,  # Metres a pixel, where the images do not say; detection then matches it.
 )

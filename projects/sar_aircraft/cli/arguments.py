@@ -4,8 +4,12 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from sar_aircraft.shipped import find_model
+
 if TYPE_CHECKING:
     from mmengine import Config
+
+    from sar_aircraft.inference.recognizer import Recognizer
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -18,7 +22,10 @@ def _setting(text: str) -> str:
 
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--data", type=Path, metavar="DIR", help="a VOC, Gaofen, YOLO or COCO set, as downloaded"
+        "--data",
+        type=Path,
+        metavar="DIR",
+        help="a VOC, Gaofen, YOLO, COCO or DOTA set, as downloaded",
     )
     parser.add_argument(
         "--cfg-options",
@@ -38,6 +45,38 @@ def add_values_argument(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="what the images' pixel values are",
     )
+
+
+def add_backend_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--backend", choices=["auto", "openvino", "onnxruntime", "torch", "cuda"], default="auto"
+    )
+
+
+def add_known_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--known",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="more chips for the recogniser to know, in a folder for each type; types may be new",
+    )
+
+
+def announce_export(model: str, backend: str) -> None:
+    if backend not in ("torch", "cuda") and find_model(model, exported=True).suffix != ".onnx":
+        print(f"Loading {model}; a checkpoint's first use takes a while.", flush=True)
+
+
+def load_recognizer(model: str, args: argparse.Namespace) -> "Recognizer":
+    from sar_aircraft.inference.recognizer import Recognizer
+
+    announce_export(model, args.backend)
+    recognizer = Recognizer.load(model, args.backend)
+    for folder in args.known:
+        recognizer = recognizer.with_known(folder)
+    return recognizer
 
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:

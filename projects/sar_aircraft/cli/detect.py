@@ -6,7 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sar_aircraft.cli.arguments import Commands, add_values_argument
+from sar_aircraft.cli.arguments import (
+    Commands,
+    add_backend_argument,
+    add_known_argument,
+    add_values_argument,
+    announce_export,
+    load_recognizer,
+)
 from sar_aircraft.errors import UserError
 
 
@@ -14,7 +21,7 @@ def add_parser(commands: Commands) -> None:
     parser = commands.add_parser("detect", help="find objects in scenes of any size")
     parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="images or folders")
     parser.add_argument(
-        "--model", required=True, help="a shipped model such as ship, a checkpoint or an .onnx file"
+        "--model", required=True, help="aircraft, ship, a checkpoint or an .onnx file"
     )
     parser.add_argument(
         "--out",
@@ -30,8 +37,10 @@ def add_parser(commands: Commands) -> None:
         "--resolution", type=float, metavar="METRES", help="of a pixel, instead of the file's"
     )
     parser.add_argument(
-        "--backend", choices=["auto", "openvino", "onnxruntime", "torch", "cuda"], default="auto"
+        "--recognizer", metavar="MODEL", help="let this recogniser name the type of what is found"
     )
+    add_known_argument(parser)
+    add_backend_argument(parser)
     parser.add_argument("--tile", type=int, metavar="PIXELS", help="the largest tile's side")
     parser.add_argument(
         "--ray",
@@ -54,13 +63,17 @@ def run(args: argparse.Namespace) -> None:
     check_settings(args.min_score, args.resolution, args.tile)
     settings = {key: getattr(args, key) for key in ("min_score", "values", "resolution", "tile")}
     job = Job(args.inputs, args.out, args.model, args.backend, settings)
-    may_export = args.backend not in ("torch", "cuda")
-    if may_export and find_model(args.model, exported=True).suffix != ".onnx":
-        print(f"Loading {args.model}; a checkpoint's first use takes a while.", flush=True)
+    if args.known and not args.recognizer:
+        raise UserError("--known adds chips to a recogniser: give --recognizer too.")
+    if args.recognizer:
+        job.refine = load_recognizer(args.recognizer, args).retype
+    announce_export(args.model, args.backend)
     detector = Detector.load(args.model, args.backend)
     card, engine = detector.card, detector.backend.name
     lowest = card.threshold if args.min_score is None else args.min_score
     print(f"{args.model}: {card.precision} on {engine}, scores from {lowest:.3g}")
+    if card.notice:
+        print(card.notice)
 
     def here(images: Sequence[Path]) -> Iterator[tuple[Path, Outcome]]:
         for image in images:

@@ -15,10 +15,10 @@ def add_parser(commands: Commands) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if args.model.lower().endswith(".onnx"):
-        from sar_aircraft.inference.card import read_card
+        from sar_aircraft.inference.card import read_any_card
 
         path = find_model(args.model)
-        info = read_card(path.read_bytes(), path).info()
+        info = read_any_card(path.read_bytes(), path).info()
     else:
         from sar_aircraft.engine.info import model_info
 

@@ -13,6 +13,9 @@ def add_parser(commands: Commands) -> None:
     )
     parser.add_argument("--out", type=Path, metavar="FILE", help="where the COCO results JSON goes")
     parser.add_argument("--show-dir", type=Path, metavar="DIR", help="draw every image, into DIR")
+    parser.add_argument(
+        "--no-audit", action="store_true", help="skip the scores on seen and unseen objects"
+    )
     parser.set_defaults(run=run)
 
 
@@ -26,10 +29,12 @@ def run(args: argparse.Namespace) -> None:
         options=config_options(args),
         out=args.out,
         show_dir=args.show_dir,
+        audit=not args.no_audit,
         launcher=args.launcher,
     )
     if result:
         report, folder = result
         print(f"\n{report.table()}\n")
-        print(f"Figures, PR curves and the confusion matrix: {folder}")
-        print(f"Truth beside prediction: {args.show_dir or folder / 'pictures'}")
+        print(f"Figures and plots: {folder}")
+        if (pictures := args.show_dir or folder / "pictures").exists():
+            print(f"Truth beside prediction: {pictures}")

@@ -5,7 +5,7 @@ from sar_aircraft.cli.arguments import Commands, add_run_arguments, config_for_r
 
 
 def add_parser(commands: Commands) -> None:
-    parser = commands.add_parser("train", help="train a detector from a config")
+    parser = commands.add_parser("train", help="train a detector or a recogniser from a config")
     add_run_arguments(parser)
     parser.add_argument(
         "--minutes", type=float, help="fit the schedule to this much time, start-up included"

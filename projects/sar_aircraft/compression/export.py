@@ -11,15 +11,17 @@ from sar_aircraft.compression.quantize import calibration_tiles, quantize
 from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.simulator import simulate_scene
 from sar_aircraft.datasets.source import Source
-from sar_aircraft.datasets.splits import Split, make_splits
+from sar_aircraft.datasets.splits import Split
 from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.engine.config import is_recognizer
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.scores import score
 from sar_aircraft.files import written_whole
-from sar_aircraft.inference.backends import OpenVinoBackend
+from sar_aircraft.inference.backends import ExportedBackend
 from sar_aircraft.inference.card import read_card
 from sar_aircraft.inference.detector import Detector
-from sar_aircraft.inference.torch_model import TorchBackend
+from sar_aircraft.inference.engines import OpenVino
+from sar_aircraft.inference.torch_model import TorchBackend, TorchRecognizer
 
 _MOST_PIXELS_OFF, _MOST_SCORE_OFF = 0.5, 0.01
 _SCORED_FROM = 0.01
@@ -49,16 +51,23 @@ def export(
     path = shipped.find_model(model)
     if path.suffix.lower() == ".onnx":
         raise UserError(f"{path}: is exported already. Give its checkpoint.")
+    checkpoint = Checkpoint.read(path)
+    if is_recognizer(checkpoint.model):
+        if int8_data:
+            raise UserError(f"{path}: is a recogniser, which is exported in float only.")
+        with written_whole(out) as scratch:
+            scratch.write_bytes(_exported_recognizer(path))
+        return None
     reference = TorchBackend(path, "cpu")
     content = reference.to_onnx()
-    engine = OpenVinoBackend(content)
+    engine = ExportedBackend(OpenVino(content))
     _check_agreement(reference, engine, path)
 
     cost, card = None, read_card(content, path)
     if int8_data:
-        checkpoint, labels = Checkpoint.read(path), read_labels(int8_data)
+        labels = read_labels(int8_data)
         checkpoint.require_classes(labels.classes_seen(), labels.root)
-        splits = make_splits(labels, checkpoint.split_seed)
+        splits = checkpoint.splits_of(labels)
         held_out = splits["val"].samples if "val" in splits else []
         if "train" not in splits or not any(sample.objects for sample in held_out):
             raise UserError(
@@ -66,7 +75,7 @@ def export(
             )
         source = Source(splits["train"].samples, card.classes, card.model_input, values)
         content = quantize(content, card, calibration_tiles(source))
-        detectors = (Detector(card, each) for each in (engine, OpenVinoBackend(content)))
+        detectors = (Detector(card, each) for each in (engine, ExportedBackend(OpenVino(content))))
         cost = Int8Cost(
             splits["val"], *(_map50_95(each, splits["val"], values) for each in detectors)
         )
@@ -80,7 +89,17 @@ def export(
     return cost
 
 
-def _check_agreement(reference: TorchBackend, engine: OpenVinoBackend, path: Path) -> None:
+def _exported_recognizer(path: Path) -> bytes:
+    reference = TorchRecognizer(path, "cpu")
+    content, chips = reference.to_onnx(), reference.card.gallery.chips[:7]
+    with OpenVino(content).outputs(chips) as outputs:
+        pairs = zip(outputs, reference(chips), strict=True)
+        if not all(np.allclose(ours, theirs, atol=_MOST_SCORE_OFF) for ours, theirs in pairs):
+            raise UserError(f"{path}: its export differs from PyTorch. Use --backend torch.")
+    return content
+
+
+def _check_agreement(reference: TorchBackend, engine: ExportedBackend, path: Path) -> None:
     image = simulate_scene(np.random.default_rng(0), 352, 6)[0][:224, :, None]
     tile = image.repeat(reference.card.model_input.channels, axis=2)
     expected, found = reference(tile, 0), engine(tile, 0)

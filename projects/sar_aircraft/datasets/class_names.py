@@ -3,11 +3,11 @@ import re
 AIRCRAFT_TYPES = ("Boeing787", "Boeing737", "A220", "ARJ21", "A330", "A320/321", "other")
 
 
-def _letters_and_digits(name: str) -> str:
+def letters_and_digits(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 
 
-_SPELLINGS = {_letters_and_digits(name): name for name in AIRCRAFT_TYPES} | {
+_SPELLINGS = {letters_and_digits(name): name for name in AIRCRAFT_TYPES} | {
     "boeing737800": "Boeing737",
     "a320a321": "A320/321",
     "others": "other",
@@ -17,4 +17,4 @@ _SPELLINGS = {_letters_and_digits(name): name for name in AIRCRAFT_TYPES} | {
 def canonical_name(name: object) -> str:
     """One spelling for each aircraft type. Other names only lose their outer blanks."""
     text = str(name).strip()
-    return _SPELLINGS.get(_letters_and_digits(text), text)
+    return _SPELLINGS.get(letters_and_digits(text), text)

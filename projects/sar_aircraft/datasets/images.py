@@ -36,8 +36,8 @@ class WholeImages(Dataset[dict[str, Any]]):
     def get_data_info(self, index: int) -> dict[str, Any]:
         sample = self.source.samples[index]
         instances = [
-            {"bbox": box, "bbox_label": self.source.classes.index(name), "ignore_flag": crowd}
-            for name, box, crowd in sample.objects
+            {"bbox": o.box, "bbox_label": self.source.classes.index(o.name), "ignore_flag": o.crowd}
+            for o in sample.objects
         ]
         return {"img_id": index, "img_path": str(sample.image), "instances": instances}
 

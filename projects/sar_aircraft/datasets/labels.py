@@ -1,16 +1,27 @@
 """The one form that every label format is read into."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from sar_aircraft.datasets.problems import LabelError, Place, Problem
 from sar_aircraft.errors import UserError
+from sar_aircraft.rotated import enclosing_box, envelopes, from_upright
 
 Box = tuple[float, float, float, float]
+Polygon = tuple[float, ...]
+"""x, y, x, y..."""
+Extras = Mapping[str, Any]
+"""What only one format knows, such as VOC's pose, under that format's name."""
+
+SPLITS = ("train", "val", "test")
+UNLISTED = "unlisted"
+"""Stands for a split where images have labels but no list names them. Training leaves them out."""
 
 
 class LabelledObject(NamedTuple):
@@ -18,6 +29,10 @@ class LabelledObject(NamedTuple):
     box: Box
     crowd: bool = False
     """A region of objects too dense to label: neither a target nor background."""
+    outline: tuple[Polygon, ...] = ()
+    """A rotated box is one polygon of four corners."""
+    difficult: bool = False
+    extras: Extras = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -27,6 +42,8 @@ class Truth:
     boxes: np.ndarray
     labels: np.ndarray
     crowd: np.ndarray
+    rotated: np.ndarray | None = None
+    """For a rotated model. `boxes` are then the envelopes of these."""
 
 
 @dataclass(frozen=True)
@@ -38,12 +55,32 @@ class Sample:
     height: int
     objects: tuple[LabelledObject, ...]
     coco_id: int | str | None = None
+    has_image: bool = True
+    has_size: bool = True
+    """Without an image or a size in the labels, width and height are a guess."""
+    extras: Extras = field(default_factory=dict)
 
-    def truth(self, classes: Sequence[str]) -> Truth:
+    @property
+    def boxes(self) -> np.ndarray:
+        return np.array([found.box for found in self.objects], np.float64).reshape(-1, 4)
+
+    @property
+    def rotated_boxes(self) -> np.ndarray:
+        """The smallest around each outline; an object with none keeps its upright box."""
+        boxes = from_upright(self.boxes)
+        for box, found in zip(boxes, self.objects, strict=True):
+            if found.outline:
+                smallest = enclosing_box(np.concatenate(found.outline).reshape(-1, 2))
+                box[:] = smallest if smallest[3] > 0 else box
+        return boxes
+
+    def truth(self, classes: Sequence[str], rotated: bool = False) -> Truth:
+        shapes = self.rotated_boxes if rotated else None
         return Truth(
-            np.array([found.box for found in self.objects], np.float64).reshape(-1, 4),
+            self.boxes if shapes is None else envelopes(shapes),
             np.array([classes.index(found.name) for found in self.objects], np.int64),
             np.array([found.crowd for found in self.objects], bool),
+            shapes,
         )
 
 
@@ -52,25 +89,53 @@ class LabelSet:
     root: Path
     format: str
     splits: dict[str, list[Sample]] = field(default_factory=dict)
-    """By `train`, `val` and `test`. Images that the set assigns to none stand under `train`."""
+    """By `train`, `val`, `test` and `unlisted`. A set with no split stands under `train`."""
     declared_classes: tuple[str, ...] = ()
     """Empty for formats that list no classes."""
     coco_category_ids: dict[str, dict[str, int]] = field(default_factory=dict)
     """By split, then class."""
-    notes: list[str] = field(default_factory=list)
-    """What was left out or assumed, for the user to see."""
+    extras: dict[str, Any] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    missing_images: list[tuple[Place, Path]] = field(default_factory=list)
+    first_uses: dict[str, Place] = field(default_factory=dict)
+    """Where each class first appears."""
+
+    @property
+    def samples(self) -> list[Sample]:
+        """Each image once."""
+        return list({s.name: s for samples in self.splits.values() for s in samples}.values())
+
+    @property
+    def in_fractions(self) -> bool:
+        """Whether its files give boxes as fractions of the image, not in pixels."""
+        return self.format.startswith("yolo")
+
+    def note(self, place: Place, text: str) -> None:
+        self.problems.append(Problem(place, text, is_error=False))
+
+    def error(self, place: Place, text: str) -> None:
+        self.problems.append(Problem(place, text, is_error=True))
+
+    @contextmanager
+    def going_on(self) -> Iterator[None]:
+        """Record a fault and go on after the block, so that one reading finds them all."""
+        try:
+            yield
+        except LabelError as error:
+            self.problems.append(error.problem)
+
+    def require_no_errors(self) -> None:
+        if errors := [problem for problem in self.problems if problem.is_error]:
+            more = f" `sar-aircraft data check` lists {len(errors) - 1} more." * (len(errors) > 1)
+            raise UserError(f"{errors[0]}{more}")
 
     def shown_notes(self, most: int = 10) -> list[str]:
-        more = [f"...and {len(self.notes) - most} more notes."] if len(self.notes) > most else []
-        return self.notes[:most] + more
+        more = len(self.problems) - most
+        rest = [f"...and {more} more, which `sar-aircraft data check` lists."] * (more > 0)
+        return [*map(str, self.problems[:most]), *rest]
 
     def classes_seen(self) -> set[str]:
-        return {
-            found.name
-            for samples in self.splits.values()
-            for sample in samples
-            for found in sample.objects
-        }
+        return {found.name for sample in self.samples for found in sample.objects}
 
     def classes(self, preferred: Sequence[str] = ()) -> tuple[str, ...]:
         """The declared list; else `preferred` if it has every name seen; else those names."""
@@ -79,47 +144,19 @@ class LabelSet:
         seen = self.classes_seen()
         return tuple(preferred) if seen <= set(preferred) else tuple(sorted(seen))
 
-    def add(
-        self,
-        split: str,
-        image: Path,
-        size: tuple[int, int],
-        objects: Sequence[tuple[str, LabelledObject]],
-        coco_id: int | str | None = None,
-    ) -> None:
-        """Add one image. Each object comes with its place in its file, for messages."""
-        kept = tuple(found for where, found in objects if self._is_usable(where, found.box, size))
-        inside = image.is_relative_to(self.root)
-        name = (image.relative_to(self.root) if inside else image).as_posix()
-        self.splits.setdefault(split, []).append(Sample(name, image, *size, kept, coco_id))
-
-    def _is_usable(self, where: str, box: Box, size: tuple[int, int]) -> bool:
-        x1, y1, x2, y2 = box
-        if x2 > x1 and y2 > y1 and x2 > 0 and y2 > 0 and x1 < size[0] and y1 < size[1]:
-            return True
-        shown = f"{where}: the box ({x1:g}, {y1:g}, {x2:g}, {y2:g})"
-        if x2 < x1 or y2 < y1:
-            raise UserError(f"{shown} is inside out; expected x1 < x2 and y1 < y2. Mend the label.")
-        if x2 == x1 or y2 == y1:
-            self.notes.append(f"{shown} has no area and is left out.")
-            return False
-        raise UserError(
-            f"{shown} lies outside its {size[0]} x {size[1]} px image. "
-            "Mend the label, or check that the image was not resized."
-        )
-
-
-def parse_number(text: object, where: str) -> float:
-    try:
-        number = float(str(text))
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise UserError(f"{where}: found {text!r}, expected a number. Mend the label.")
-    return number
-
 
 def envelope(coordinates: Sequence[float]) -> Box:
     """The upright box around points given as x, y, x, y..."""
     xs, ys = coordinates[::2], coordinates[1::2]
     return min(xs), min(ys), max(xs), max(ys)
+
+
+def box_corners(box: Box) -> Polygon:
+    x1, y1, x2, y2 = box
+    return x1, y1, x2, y1, x2, y2, x1, y2
+
+
+def outlined(name: str, polygon: Sequence[float], **fields: Any) -> LabelledObject:
+    box = envelope(polygon)
+    outline = () if tuple(polygon) == box_corners(box) else (tuple(polygon),)
+    return LabelledObject(name, box, outline=outline, **fields)

@@ -5,7 +5,6 @@ They exercise the code and feed the demo. Scores on them say nothing about real 
 
 from pathlib import Path
 from typing import NamedTuple
-from xml.etree import ElementTree
 
 import cv2
 import numpy as np
@@ -13,9 +12,10 @@ import rasterio
 
 from sar_aircraft.boxes import intersections
 from sar_aircraft.datasets.class_names import AIRCRAFT_TYPES
-from sar_aircraft.datasets.labels import LabelledObject, envelope
+from sar_aircraft.datasets.formats.xml import voc_document
+from sar_aircraft.datasets.labels import LabelledObject, Sample, envelope
 from sar_aircraft.errors import UserError
-from sar_aircraft.files import written_whole
+from sar_aircraft.files import folder_written_whole, written_whole
 
 
 class Airframe(NamedTuple):
@@ -138,26 +138,16 @@ def write_simulated_geotiff(path: Path, size: int, seed: int = 0) -> None:
 def write_simulated_set(folder: Path, images: int, size: int = 256, seed: int = 0) -> None:
     """Write scenes in SAR-AIRcraft-1.0's layout. Every tenth holds no aircraft."""
     _check_settings(size, seed, images)
-    if folder.exists() and any(folder.iterdir()):
-        raise UserError(f"{folder}: not empty. Give a new folder.")
-    for name in ("JPEGImages", "Annotations"):
-        (folder / name).mkdir(parents=True)
-    for index in range(images):
-        rng = np.random.default_rng([seed, index])
-        count = int(rng.integers(1, 3 + size * size // 128**2)) if index % 10 != 9 else 0
-        image, objects = simulate_scene(rng, size, count)
-        name = f"simulated_{index:05d}"
-        cv2.imencode(".png", image)[1].tofile(folder / "JPEGImages" / f"{name}.png")
-        _voc_document(objects).write(folder / "Annotations" / f"{name}.xml", encoding="utf-8")
-
-
-def _voc_document(objects: list[LabelledObject]) -> ElementTree.ElementTree:
-    root = ElementTree.Element("annotation")
-    for found in objects:
-        element = ElementTree.SubElement(root, "object")
-        ElementTree.SubElement(element, "name").text = found.name
-        corners = ElementTree.SubElement(element, "bndbox")
-        for tag, value in zip(("xmin", "ymin", "xmax", "ymax"), found.box, strict=True):
-            ElementTree.SubElement(corners, tag).text = f"{value:g}"
-    ElementTree.indent(root)
-    return ElementTree.ElementTree(root)
+    with folder_written_whole(folder) as scratch:
+        for name in ("JPEGImages", "Annotations"):
+            (scratch / name).mkdir()
+        for index in range(images):
+            rng = np.random.default_rng([seed, index])
+            count = int(rng.integers(1, 3 + size * size // 128**2)) if index % 10 != 9 else 0
+            pixels, objects = simulate_scene(rng, size, count)
+            image = scratch / "JPEGImages" / f"simulated_{index:05d}.png"
+            cv2.imencode(".png", pixels)[1].tofile(image)
+            document = voc_document(
+                image.name, Sample(image.name, image, size, size, tuple(objects))
+            )
+            (scratch / "Annotations" / f"{image.stem}.xml").write_bytes(document)

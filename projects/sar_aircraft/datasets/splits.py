@@ -1,12 +1,22 @@
-"""Complete the splits that a data set comes with."""
+"""Splits that keep repeats of an image on one side, and each class in proportion."""
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import PurePosixPath
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from sar_aircraft.datasets.labels import LabelSet, Sample
+import numpy as np
+
+from sar_aircraft.datasets.audit.links import group_numbers
+from sar_aircraft.datasets.audit.search import find_links
+from sar_aircraft.datasets.labels import SPLITS, LabelSet, Sample
+from sar_aircraft.datasets.problems import Place, Problem
 from sar_aircraft.errors import UserError
+from sar_aircraft.files import content_key
+
+Members = Mapping[str, Sequence[int]]
+"""The content keys of each split's images: how a checkpoint remembers its split."""
+
+_OWN = "the data set's own"
 
 
 @dataclass(frozen=True)
@@ -15,39 +25,123 @@ class Split:
     origin: str
     """How it came about, shown beside every score."""
     samples: list[Sample]
+    is_drawn: bool = False
 
     def __str__(self) -> str:
         return f"{self.name} split ({self.origin}; {len(self.samples)} images)"
 
 
-def make_splits(labels: LabelSet, seed: int) -> dict[str, Split]:
-    """The set's own splits; 8:1:1 where it has none; a tenth of training where it has no val."""
-    given = {
-        name: Split(name, "the data set's own", samples) for name, samples in labels.splits.items()
-    }
-    if "train" not in given:
-        return given
-    trained = {sample.image for sample in given["train"].samples}
-    for name in ("val", "test"):
-        repeats = [s for s in labels.splits.get(name, []) if s.image in trained]
-        if name == "val" and repeats and len(repeats) == len(given[name].samples):
-            del given[name]  # `val: train` is how a data.yaml says that there is none.
-        elif repeats:
-            raise UserError(
-                f"{repeats[0].image} is in both the train and the {name} split "
-                f"({len(repeats)} such images). Keep each in one."
-            )
-    if "val" in given:
-        return given
+def make_splits(labels: LabelSet, seed: int, remembered: Members | None = None) -> dict[str, Split]:
+    """The set's own splits; 8:1:1 where it has none; a tenth of training where it has no val.
 
+    For the images that a checkpoint was trained on, what it held out stays held out.
+    """
+    if twice := listed_twice(labels):
+        raise UserError(f"{twice[0]} ({len(twice)} such images)")
+    given = {
+        name: Split(name, _OWN, labels.splits[name]) for name in SPLITS if name in labels.splits
+    }
+    if "train" not in given or "val" in given:
+        return given
+    pool = sorted(given["train"].samples, key=lambda sample: sample.name)
+    shares = {"train": 9, "val": 1} if "test" in given else {"train": 8, "test": 1, "val": 1}
     origin = "a tenth of the training list" if "test" in given else "8:1:1"
-    rest = _shuffled(given["train"].samples, seed)
-    tenth = max(1, round(len(rest) / 10))
-    for name in ("test", "val"):
-        if name not in given and len(rest) > tenth:
-            given[name] = Split(name, f"{origin}, seed {seed}", _by_name(rest[:tenth]))
-            rest = rest[tenth:]
-    return given | {"train": Split("train", "all that is not held out", _by_name(rest))}
+    origin += f", repeats kept together, seed {seed}"
+    parts = _as_remembered(pool, list(shares), remembered or {})
+    if not parts:
+        parts = dict(zip(shares, deal(pool, list(shares.values()), seed), strict=True))
+    drawn = {name: Split(name, origin, part, True) for name, part in parts.items() if part}
+    return given | drawn | {"train": Split("train", "all that is not held out", parts["train"])}
+
+
+def split_anew(labels: LabelSet, shares: Sequence[float], seed: int) -> LabelSet:
+    """All of a set's images, whatever split they were in, by shares of train, val and test."""
+    if not (shares[0] > 0 and min(shares) >= 0 and np.isfinite(shares).all()):
+        raise UserError("--shares: expected three numbers, none negative and the first above 0.")
+    wanted = {name: share for name, share in zip(SPLITS, shares, strict=True) if share}
+    pool = sorted(labels.samples, key=lambda sample: sample.name)
+    parts = deal(pool, list(wanted.values()), seed)
+    if not all(parts):
+        raise UserError(
+            f"{labels.root}: its images overlap so much that they cannot fill {len(wanted)} "
+            "splits without a leak. `sar-aircraft data audit` shows how. Add other scenes."
+        )
+    ids = next(iter(labels.coco_category_ids.values()), None)
+    return replace(
+        labels,
+        splits=dict(zip(wanted, parts, strict=True)),
+        coco_category_ids=dict.fromkeys(wanted, ids) if ids else {},
+    )
+
+
+def _as_remembered(
+    pool: list[Sample], names: list[str], remembered: Members
+) -> dict[str, list[Sample]]:
+    side_of = {key: name for name in reversed(names) for key in remembered.get(name, ())}
+    sides = [side_of.get(content_key(sample.image)) for sample in pool] if side_of else []
+    if "train" not in sides:
+        return {}
+    return {
+        name: [s for s, side in zip(pool, sides, strict=True) if (side or "train") == name]
+        for name in names
+    }
+
+
+def members(splits: Mapping[str, Split]) -> dict[str, list[int]]:
+    return {name: [content_key(s.image) for s in split.samples] for name, split in splits.items()}
+
+
+def listed_twice(labels: LabelSet) -> list[Problem]:
+    trained = {sample.name for sample in labels.splits.get("train", ())}
+    return [
+        Problem(Place(s.image), f"is in both the train and the {name} split. Keep it in one.", True)
+        for name in ("val", "test")
+        for s in labels.splits.get(name, ())
+        if s.name in trained
+    ]
+
+
+def deal(
+    samples: Sequence[Sample],
+    shares: Sequence[float],
+    seed: int,
+    groups: np.ndarray | None = None,
+) -> list[list[Sample]]:
+    """Share the samples out by `groups`, which default to those that the audit finds.
+
+    Groups go, the largest first, to the part that is shortest of the classes that they hold.
+    """
+    if groups is None:
+        groups = group_numbers(len(samples), find_links(samples))
+    groups = np.unique(groups, return_inverse=True)[1]
+    names = sorted({found.name for sample in samples for found in sample.objects})
+    columns = {name: column for column, name in enumerate(names, 1)}
+    holdings = np.zeros((groups.max() + 1, 1 + len(names)))
+    ranks = np.full(len(holdings), np.inf)
+    for group, sample in zip(groups.tolist(), samples, strict=True):
+        holdings[group, 0] += 1
+        for found in sample.objects:
+            holdings[group, columns[found.name]] += 1
+        # From the name, so that neither the order of the files nor their format matters.
+        rank = hashlib.sha256(f"{seed}/{sample.image.stem}".encode()).digest()
+        ranks[group] = min(ranks[group], int.from_bytes(rank[:6]) / 2**48)
+    sizes = holdings[:, 0].copy()
+    holdings /= holdings.sum(0)
+
+    wanted = np.array(shares) / sum(shares)
+    held, parts = np.zeros((len(shares), holdings.shape[1])), np.zeros(len(holdings), int)
+    # Sizes are blurred, or every seed would deal the large groups alike.
+    for group in np.argsort(-holdings.max(1) * 2**ranks, kind="stable"):
+        parts[group] = np.argmin((held + holdings[group] / 2) @ holdings[group] / wanted)
+        held[parts[group]] += holdings[group]
+    for part in range(1, len(shares)):
+        spare = np.flatnonzero(parts == 0)
+        if part not in parts and len(spare) > 1:
+            parts[spare[np.argmin(sizes[spare] + ranks[spare] / 2)]] = part
+    return [
+        [samples[index] for index in np.flatnonzero(parts[groups] == part).tolist()]
+        for part in range(len(shares))
+    ]
 
 
 def split_to_score(splits: dict[str, Split], wanted: str | None) -> Split:
@@ -59,23 +153,11 @@ def split_to_score(splits: dict[str, Split], wanted: str | None) -> Split:
     if "test" in splits:
         return splits["test"]
     if "val" in splits:
-        origin = "the set has no test split; best.pth and the threshold are chosen on this one"
+        origin = "the set has no test split; `train` chooses best.pth and the threshold on this one"
         return Split("val", origin, splits["val"].samples)
-    origin = "too few images to hold any out: these scores say nothing about unseen data"
+    origin = "too few distinct images to hold any out: these scores say nothing about unseen data"
     return Split("train", origin, splits["train"].samples)
 
 
 def fingerprint(samples: Iterable[Sample]) -> str:
     return hashlib.sha256("\n".join(sample.name for sample in samples).encode()).hexdigest()
-
-
-def _shuffled(samples: list[Sample], seed: int) -> list[Sample]:
-    # Ordered by a hash of the name, so that adding images or changing format moves few others.
-    def rank(sample: Sample) -> bytes:
-        return hashlib.sha256(f"{seed}/{PurePosixPath(sample.name).stem}".encode()).digest()
-
-    return sorted(samples, key=rank)
-
-
-def _by_name(samples: list[Sample]) -> list[Sample]:
-    return sorted(samples, key=lambda sample: sample.name)

@@ -38,6 +38,19 @@ def choose_scale(samples: Sequence[Sample]) -> float:
     return float(_SCALES[np.abs(np.log(_SCALES / wanted)).argmin()])
 
 
+def choose_chip_scale(samples: Sequence[Sample], side: int) -> float:
+    """Fit nearly every chip into the network's square, so that it can see their sizes.
+
+    But where each class has one size, the set's makers chose them. Then all are cut to the same.
+    """
+    sizes = object_sizes(samples)
+    names = np.array([o.name for sample in samples for o in sample.objects if not o.crowd])
+    spreads = [sizes[names == name].std(0).max() for name in set(names)]
+    is_chosen = len(names) > 2 * len(spreads) and max(spreads) < 0.02 * sizes.min()
+    window = 0.7 * sizes.min() if is_chosen else np.quantile(sizes.max(1), 0.9)
+    return round(float(np.clip(side / window, 0.01, 2)), 2)
+
+
 def choose_channels(samples: Sequence[Sample]) -> int:
     grey = [is_grey(sample.image) for sample in _a_few(samples)]
     return 1 if np.mean(grey) > 0.75 else 3

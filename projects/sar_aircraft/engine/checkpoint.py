@@ -8,13 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sar_aircraft.datasets.labels import LabelSet, Sample
+from sar_aircraft.datasets.splits import Members, Split, make_splits
+from sar_aircraft.engine.config import is_recognizer
 from sar_aircraft.errors import UserError
-from sar_aircraft.files import written_whole
+from sar_aircraft.files import content_key, written_whole
 from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.recognition.gallery import Gallery
 from sar_aircraft.shipped import find_model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def read_plain(path: Path) -> dict[str, Any]:
@@ -44,6 +48,7 @@ class Checkpoint:
     model_input: ModelInput
     coverage: Coverage
     split_seed: int
+    split: Members
     threshold: float
     content: dict[str, Any]
 
@@ -65,6 +70,7 @@ class Checkpoint:
                 ModelInput(**meta["model_input"]),
                 Coverage(**meta["coverage"]),
                 int(meta["split_seed"]),
+                dict(meta["split"]) if meta["sar_aircraft_format"] > 1 else {},
                 float(meta["threshold"]),
                 content,
             )
@@ -82,6 +88,22 @@ class Checkpoint:
                 f"{self.path}: its weights do not fit the model it describes."
             ) from error
 
+    def splits_of(self, labels: LabelSet, seed: int | None = None) -> dict[str, Split]:
+        """The set's splits, as they were in training if it is the same set and seed."""
+        seed = self.split_seed if seed is None else seed
+        return make_splits(labels, seed, self.split if seed == self.split_seed else None)
+
+    def trained_on(self, labels: LabelSet) -> list[Sample]:
+        keys = set(self.split.get("train", ()))
+        return [sample for sample in labels.samples if content_key(sample.image) in keys]
+
+    def gallery(self) -> Gallery:
+        if not is_recognizer(self.model):
+            raise UserError(f"{self.path}: is a detector. Give a recogniser here.")
+        if (stored := self.content["meta"].get("gallery")) is None:
+            raise UserError(f"{self.path}: its training has not ended. Continue it with --resume.")
+        return Gallery.from_bytes(stored.numpy().tobytes())
+
     def require_classes(self, needed: set[str], data: Path) -> None:
         if unknown := sorted(needed - set(self.classes)):
             raise UserError(
@@ -96,6 +118,7 @@ def describe(
     model_input: ModelInput,
     coverage: Coverage,
     split_seed: int,
+    split: Members,
 ) -> dict[str, Any]:
     """The part of `meta` that is fixed for a run."""
     return {
@@ -105,6 +128,7 @@ def describe(
         "model_input": asdict(model_input),
         "coverage": asdict(coverage),
         "split_seed": split_seed,
+        "split": split,
     }
 
 

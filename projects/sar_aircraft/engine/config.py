@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from pprint import pformat
 from typing import Any
 
 from mmengine import Config
@@ -62,6 +63,16 @@ def load_config(name: str | Path, options: Mapping[str, Any] | None = None) -> C
         )
     apply_options(cfg, options or {})
     return cfg
+
+
+def is_recognizer(model: Mapping[str, Any]) -> bool:
+    return str(model.get("type")).endswith("Recognizer")
+
+
+def config_text(entries: Mapping[str, Any]) -> str:
+    return "".join(
+        f"{key} = {pformat(value, sort_dicts=False)}\n" for key, value in entries.items()
+    )
 
 
 def apply_options(cfg: Config, options: Mapping[str, Any]) -> None:

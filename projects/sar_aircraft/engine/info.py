@@ -6,8 +6,9 @@ from typing import Any
 
 import sar_aircraft.registry  # noqa: F401
 from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.engine import recognition
 from sar_aircraft.engine.checkpoint import Checkpoint
-from sar_aircraft.engine.config import load_config
+from sar_aircraft.engine.config import is_recognizer, load_config
 from sar_aircraft.engine.fitting import set_classes_and_channels
 from sar_aircraft.models.description import build_model, build_stored_model, measure_size
 
@@ -19,12 +20,16 @@ def model_info(name: str, options: dict[str, Any], data: Path | None) -> dict[st
         model_input, trained = cfg.model_input.to_dict(), {}
         if model_input["channels"] == "auto":
             model_input["channels"] = 1
-        set_classes_and_channels(cfg, classes, model_input["channels"])
+        if is_recognizer(cfg.model):
+            cfg.data.classes = list(classes)
+            recognition.set_types(cfg)
+        else:
+            set_classes_and_channels(cfg, classes, model_input["channels"])
         model = build_model(cfg.model, cfg.filename)
     else:
         checkpoint = Checkpoint.read(name)
         classes, model_input = checkpoint.classes, asdict(checkpoint.model_input)
-        trained = {"threshold": checkpoint.threshold}
+        trained = {} if is_recognizer(checkpoint.model) else {"threshold": checkpoint.threshold}
         model = build_stored_model(checkpoint.model, checkpoint.path)
     return {
         **measure_size(model, model_input),

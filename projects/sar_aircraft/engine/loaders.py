@@ -28,6 +28,14 @@ def _as_it_is(batch: Any) -> Any:
     return batch
 
 
+def build_chip_loader(entry: ConfigDict, given: dict[str, Any], seed: int) -> DataLoader[Any]:
+    options = entry.to_dict()
+    with building("The data loader"):
+        dataset = DATASETS.build(options.pop("dataset"), default_args=given)
+        options.update(collate_fn=_as_it_is, drop_last=True)
+        return _loader(dataset, options, seed)
+
+
 def build_loader(
     entry: ConfigDict, source: Source, folder: Path, seed: int | None = None
 ) -> DataLoader[Any]:
@@ -52,19 +60,20 @@ def build_loader(
             options["collate_fn"] = partial(FUNCTIONS.get(collate.pop("type")), **collate)
         else:
             options["collate_fn"] = pseudo_collate
+        return _loader(dataset, options, seed)
 
-        on_cpu = get_device() == "cpu"
-        if options["num_workers"] == "auto":  # On a CPU, workers only take cores from the network.
-            options["num_workers"] = (
-                0 if on_cpu else min(8, (os.cpu_count() or 1) // get_world_size())
-            )
-        options.setdefault("pin_memory", not on_cpu)
-        sampler = (
-            DefaultSampler(dataset, shuffle=False, seed=0)
-            if seed is None
-            else SeededSampler(dataset, seed=seed)
-        )
-        loader = DataLoader(dataset, sampler=sampler, **options)
+
+def _loader(dataset: Any, options: dict[str, Any], seed: int | None) -> DataLoader[Any]:
+    on_cpu = get_device() == "cpu"
+    if options["num_workers"] == "auto":  # On a CPU, workers only take cores from the network.
+        options["num_workers"] = 0 if on_cpu else min(8, (os.cpu_count() or 1) // get_world_size())
+    options.setdefault("pin_memory", not on_cpu)
+    sampler = (
+        DefaultSampler(dataset, shuffle=False, seed=0)
+        if seed is None
+        else SeededSampler(dataset, seed=seed)
+    )
+    loader = DataLoader(dataset, sampler=sampler, **options)
     if not len(loader):
         raise UserError(f"batch_size={loader.batch_size} is more than an epoch holds. Lower it.")
     return loader

@@ -1,12 +1,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from mmengine.evaluator import BaseMetric
 
 from sar_aircraft.boxes import Detections
 from sar_aircraft.datasets.splits import Split
 from sar_aircraft.evaluation.report import Report
-from sar_aircraft.evaluation.scores import score
+from sar_aircraft.evaluation.scores import Matches
 
 
 def to_detections(instances: Any) -> Detections:
@@ -17,9 +18,16 @@ def to_detections(instances: Any) -> Detections:
 class SplitMetric(BaseMetric):
     """Scores one split, whose name prefixes every figure. The main process keeps the `report`."""
 
-    def __init__(self, split: Split, classes: Sequence[str], threshold: float | None) -> None:
+    def __init__(
+        self,
+        split: Split,
+        classes: Sequence[str],
+        threshold: float | None,
+        seen: Sequence[np.ndarray] | None = None,
+    ) -> None:
         super().__init__(prefix=split.name)
         self.split, self.classes, self.threshold = split, classes, threshold
+        self.seen = seen
         self.truths = [sample.truth(classes) for sample in split.samples]
         self.report: Report | None = None
 
@@ -30,6 +38,9 @@ class SplitMetric(BaseMetric):
     def compute_metrics(self, results: list[tuple[int, Detections]]) -> dict[str, float]:
         by_image = dict(results)
         found = [by_image[index] for index in range(len(self.truths))]
-        scores = score(self.truths, found, self.classes, self.threshold)
-        self.report = Report(self.split, self.truths, found, scores)
+        matches = Matches.of(self.truths, found, self.classes)
+        scores, parts = matches.scores(self.threshold), {}
+        if self.seen is not None:
+            parts["seen"], parts["unseen"] = matches.inside_and_outside(self.seen, scores.threshold)
+        self.report = Report(self.split, self.truths, found, scores, parts)
         return scores.summary() | {"threshold": scores.threshold}

@@ -5,25 +5,33 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmengine import Config
+from mmengine.device import get_device
+from mmengine.dist import is_main_process
 from mmengine.evaluator import Evaluator
 
 import sar_aircraft.registry  # noqa: F401
 from sar_aircraft import shipped
+from sar_aircraft.datasets.audit.findings import seen_regions
 from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.datasets.labels import LabelSet
 from sar_aircraft.datasets.source import Source
-from sar_aircraft.datasets.splits import make_splits, split_to_score
-from sar_aircraft.engine import run_folder
+from sar_aircraft.datasets.splits import Split, split_to_score
+from sar_aircraft.engine import recognition, run_folder
 from sar_aircraft.engine.checkpoint import Checkpoint
-from sar_aircraft.engine.config import apply_options
+from sar_aircraft.engine.config import apply_options, is_recognizer
 from sar_aircraft.engine.fitting import fit_to_checkpoint, lift_detection_limit
 from sar_aircraft.engine.loaders import build_loader
 from sar_aircraft.engine.metric import SplitMetric
 from sar_aircraft.engine.runner import DetectorRunner, join_processes
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.report import METRICS_FILE, Report
+from sar_aircraft.evaluation.results import coco_results
+from sar_aircraft.evaluation.type_report import TypeReport
 from sar_aircraft.files import write_text_whole
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.models.description import build_model
 
 
 def evaluate(
@@ -34,22 +42,23 @@ def evaluate(
     options: Mapping[str, Any] | None = None,
     out: Path | None = None,
     show_dir: Path | None = None,
+    audit: bool = True,
     launcher: str = "none",
-) -> tuple[Report, Path] | None:
+) -> tuple[Report | TypeReport, Path] | None:
     """The report and its folder, on the main process. `options` overrule the checkpoint's input."""
+    if is_recognizer(cfg.model) and (out or show_dir):
+        raise UserError("--out and --show-dir are for detectors. Use `sar-aircraft recognize`.")
     if out and out.suffix.lower() != ".json":
         raise UserError(f"{out}: detections are written as COCO results; expected a .json name.")
     join_processes(launcher)
     checkpoint = Checkpoint.read(model)
     labels = read_labels(Path(cfg.data.root))
-    checkpoint.require_classes(labels.classes_seen(), labels.root)
+    checkpoint.require_classes(
+        labels.classes_seen() - {*(cfg.data.get("coarse") or ())}, labels.root
+    )
     fit_to_checkpoint(cfg, checkpoint)
     apply_options(cfg, options or {})
-    split = split_to_score(make_splits(labels, cfg.data.split_seed), split_name)
-    lift_detection_limit(cfg, split.samples)
-    model_input = ModelInput(**cfg.model_input)
-    source = Source(split.samples, checkpoint.classes, model_input, cfg.data.pixel_values)
-    metric = SplitMetric(split, checkpoint.classes, checkpoint.threshold)
+    split, seen = _split_and_seen(checkpoint, labels, cfg.data.split_seed, split_name, audit)
 
     given = cfg.get("work_dir")
     with run_folder.claim(
@@ -58,26 +67,63 @@ def evaluate(
         or_next=not given,
         advice="Give another --work-dir.",
     ) as folder:
-        runner = DetectorRunner(
-            cfg,
-            folder,
-            launcher,
-            test_dataloader=build_loader(cfg.test_dataloader, source, folder),
-            test_evaluator=Evaluator(metric),
-            test_cfg={},
-            default_hooks={"logger": cfg.default_hooks.logger},
-        )
-        for note in labels.shown_notes():
-            runner.logger.info(note)
-        checkpoint.load_weights(runner.network)
-        runner.test()
-        if (report := metric.report) is None:
+        if is_main_process():
+            for note in labels.shown_notes():
+                print(note)
+        report: Report | TypeReport | None = None
+        if not is_recognizer(cfg.model):
+            metric = SplitMetric(split, checkpoint.classes, checkpoint.threshold, seen)
+            source = _run_detector(cfg, checkpoint, metric, folder, launcher)
+            if report := metric.report:
+                ids = labels.coco_category_ids.get(split.name, {})
+                results = coco_results(split.samples, report.found, checkpoint.classes, ids)
+                write_text_whole(out or folder / "detections.json", json.dumps(results))
+                pictures = show_dir or folder / "pictures"
+                report.save_pictures(pictures, source.load, every=bool(show_dir))
+        elif is_main_process():
+            checkpoint.load_weights(network := build_model(cfg.model, cfg.filename))
+            report = recognition.report_on(cfg, checkpoint, network.to(get_device()), split, seen)
+        if report is None:
             return None
-        results = report.coco_results(labels.coco_category_ids.get(split.name, {}))
-        write_text_whole(out or folder / "detections.json", json.dumps(results))
-        report.save_pictures(show_dir or folder / "pictures", source.load, every=bool(show_dir))
         report.save(folder, {"checkpoint": str(model), "data": str(labels.root)})
     return report, folder
+
+
+def _split_and_seen(
+    checkpoint: Checkpoint, labels: LabelSet, seed: int, name: str | None, audit: bool
+) -> tuple[Split, list[np.ndarray] | None]:
+    splits = checkpoint.splits_of(labels, seed)
+    split = split_to_score(splits, name)
+    if split.is_drawn and not checkpoint.split:
+        raise UserError(
+            f"{checkpoint.path}: does not record which images it held out, and {labels.root} has "
+            f"no {split.name} split of its own. Test it on a set that has one."
+        )
+    trained = checkpoint.trained_on(labels)
+    if not trained and "train" in splits:  # The files were saved anew, or it is another set.
+        trained = splits["train"].samples
+    return split, seen_regions(trained, split.samples) if audit and trained else None
+
+
+def _run_detector(
+    cfg: Config, checkpoint: Checkpoint, metric: SplitMetric, folder: Path, launcher: str
+) -> Source:
+    samples = metric.split.samples
+    lift_detection_limit(cfg, samples)
+    model_input = ModelInput(**cfg.model_input)
+    source = Source(samples, checkpoint.classes, model_input, cfg.data.pixel_values)
+    runner = DetectorRunner(
+        cfg,
+        folder,
+        launcher,
+        test_dataloader=build_loader(cfg.test_dataloader, source, folder),
+        test_evaluator=Evaluator(metric),
+        test_cfg={},
+        default_hooks={"logger": cfg.default_hooks.logger},
+    )
+    checkpoint.load_weights(runner.network)
+    runner.test()
+    return source
 
 
 def _default_folder(checkpoint: Path) -> Path:

@@ -1,29 +1,27 @@
-"""Train a detector from a config."""
+"""Train a detector or a recogniser from a config."""
 
 import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from pprint import pformat
+from types import ModuleType
 from typing import Any
 
 import torch
 from mmengine import Config
 from mmengine.device import get_device
 from mmengine.dist import is_main_process, sync_random_seed
-from mmengine.evaluator import Evaluator
 
 import sar_aircraft.registry  # noqa: F401
 from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.labels import LabelSet
-from sar_aircraft.datasets.source import Source
-from sar_aircraft.datasets.splits import Split, fingerprint, make_splits
+from sar_aircraft.datasets.splits import Split, fingerprint, make_splits, members
 from sar_aircraft.datasets.statistics import measure_coverage
-from sar_aircraft.engine import run_folder
+from sar_aircraft.engine import detection, recognition, run_folder
 from sar_aircraft.engine.checkpoint import Checkpoint, describe
-from sar_aircraft.engine.fitting import fit_to_checkpoint, fit_to_data, lift_detection_limit
-from sar_aircraft.engine.loaders import build_loader, cache_file
-from sar_aircraft.engine.metric import SplitMetric
+from sar_aircraft.engine.config import config_text, is_recognizer
+from sar_aircraft.engine.fitting import fit_to_checkpoint
+from sar_aircraft.engine.loaders import cache_file
 from sar_aircraft.engine.optimizers import has_fast_bfloat16
 from sar_aircraft.engine.run_folder import BEST, LAST
 from sar_aircraft.engine.runner import DetectorRunner, join_processes
@@ -66,6 +64,10 @@ def train(cfg: Config, launcher: str = "none", started: float | None = None) -> 
     return folder
 
 
+def _task(cfg: Config) -> ModuleType:
+    return recognition if is_recognizer(cfg.model) else detection
+
+
 def _check_length(train_cfg: Mapping[str, Any]) -> None:
     for key, kinds in (("max_epochs", int), ("val_interval", int), ("minutes", int | float)):
         value = train_cfg.get(key)
@@ -103,19 +105,21 @@ def _checkpoint_to_resume(cfg: Config, folder: Path) -> Checkpoint | None:
 
 def _fit(cfg: Config, labels: LabelSet, resumed: Checkpoint | None) -> dict[str, Split]:
     if resumed:
-        resumed.require_classes(labels.classes_seen(), labels.root)
+        coarse = cfg.data.get("coarse") or ()
+        resumed.require_classes(labels.classes_seen() - {*coarse}, labels.root)
         fit_to_checkpoint(cfg, resumed)
-    splits = make_splits(labels, cfg.data.split_seed)
+    if not cfg.data.get("hold_out", True):
+        splits = {"train": Split("train", "none is held out", labels.splits.get("train", []))}
+    else:
+        splits = resumed.splits_of(labels) if resumed else make_splits(labels, cfg.data.split_seed)
     samples = splits["train"].samples if "train" in splits else []
     if all(found.crowd for sample in samples for found in sample.objects):
         raise UserError(f"{labels.root}: the training split has no labelled object to learn from.")
     if resumed:
         _continue_as_before(cfg, resumed, fingerprint(samples))
-    else:
-        fit_to_data(cfg, labels.classes(cfg.data.classes), samples)
-        if cfg.randomness.get("seed") is None:
-            cfg.randomness.seed = int(sync_random_seed())
-    lift_detection_limit(cfg, samples)
+    elif cfg.randomness.get("seed") is None:
+        cfg.randomness.seed = int(sync_random_seed())
+    _task(cfg).fit(cfg, labels, splits, resumed=bool(resumed))
     return splits
 
 
@@ -152,33 +156,20 @@ def _build_runner(
     cfg: Config, splits: dict[str, Split], folder: Path, launcher: str
 ) -> DetectorRunner:
     classes, model_input = tuple(cfg.data.classes), ModelInput(**cfg.model_input)
-
-    def source(split: str) -> Source:
-        return Source(splits[split].samples, classes, model_input, cfg.data.pixel_values)
-
     coverage = measure_coverage(splits["train"].samples, model_input, cfg.data.resolution)
     # Before the model is built, because mmdet writes into the config while it does that.
-    description = describe(classes, cfg.model.to_dict(), model_input, coverage, cfg.data.split_seed)
-    validation = {}
-    if "val" in splits and cfg.val_dataloader:
-        validation = {
-            "val_dataloader": build_loader(cfg.val_dataloader, source("val"), folder),
-            "val_evaluator": Evaluator(SplitMetric(splits["val"], classes, None)),
-            "val_cfg": {},
-        }
+    description = describe(
+        classes, cfg.model.to_dict(), model_input, coverage, cfg.data.split_seed, members(splits)
+    )
     runner = DetectorRunner(
         cfg,
         folder,
         launcher,
-        train_dataloader=build_loader(
-            cfg.train_dataloader, source("train"), folder, cfg.randomness.seed
-        ),
         train_cfg=cfg.train_cfg,
         optim_wrapper=_optim_wrapper(cfg),
         auto_scale_lr=cfg.get("auto_scale_lr"),
         default_hooks=cfg.default_hooks,
-        custom_hooks=cfg.get("custom_hooks"),
-        **validation,
+        **_task(cfg).runner_parts(cfg, splits, folder),
     )
     runner.description, runner.training_set = description, fingerprint(splits["train"].samples)
     return runner
@@ -212,8 +203,4 @@ def _config_text(cfg: Config, asked_input: dict[str, Any]) -> str:
     }
     entries["data"]["root"] = str(Path(cfg.data.root).expanduser().absolute())
     entries["model_input"] = asked_input
-    return (
-        _CONFIG_HEADER
-        + "\n"
-        + "".join(f"{key} = {pformat(value, sort_dicts=False)}\n" for key, value in entries.items())
-    )
+    return f"{_CONFIG_HEADER}\n{config_text(entries)}"

@@ -1,6 +1,6 @@
 """PR curves, the confusion matrix, and truth beside prediction."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import matplotlib
@@ -15,38 +15,68 @@ from sar_aircraft.evaluation.scores import RECALL_POINTS, Scores
 from sar_aircraft.files import written_whole
 
 # Class and file names are text, even with dollar signs in them.
-_plain_text = matplotlib.rc_context({"text.parse_math": False})
+plain_text = matplotlib.rc_context({"text.parse_math": False})
 
 
-def _colour(label: int) -> str:
+def colour_of(label: int) -> str:
     return f"C{label % 10}"
 
 
-def _save(figure: Figure, path: Path) -> None:
+def save(figure: Figure, path: Path) -> None:
     with written_whole(path) as scratch:
         figure.savefig(scratch, dpi=110)
 
 
-@_plain_text
+@plain_text
 def plot_pr_curves(scores: Scores, title: str, path: Path) -> None:
     figure = Figure(figsize=(8, 5), layout="constrained")
     axes = figure.subplots()
     present = np.flatnonzero(scores.objects).tolist()
     for label in present:
         name = f"{scores.ap50[label]:.3f}  {scores.classes[label]}"
-        axes.plot(RECALL_POINTS, scores.curves[label, 0], lw=1, color=_colour(label), label=name)
+        axes.plot(RECALL_POINTS, scores.curves[label, 0], lw=1, color=colour_of(label), label=name)
     if len(present):
         mean = scores.curves[present, 0].mean(0)
         axes.plot(RECALL_POINTS, mean, lw=3, color="black", label=f"{mean.mean():.3f}  all")
         figure.legend(loc="outside right center", title="AP50")
     axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
     figure.suptitle(title, fontsize=10, wrap=True)
-    _save(figure, path)
+    save(figure, path)
 
 
-@_plain_text
+@plain_text
+def plot_mean_curves(models: Mapping[str, Sequence[Scores]], path: Path) -> None:
+    """One line a model: the mean over its classes and seeds, at IoU 0.5."""
+    figure = Figure(figsize=(9, 5), layout="constrained")
+    axes = figure.subplots()
+    for name, seeds in models.items():
+        if len(curves := np.concatenate([s.curves[s.objects > 0, 0] for s in seeds])):
+            axes.plot(RECALL_POINTS, curves.mean(0), label=f"{curves.mean():.3f}  {name}")
+    axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
+    figure.legend(loc="outside right center", title="mAP50")
+    save(figure, path)
+
+
+@plain_text
+def plot_accuracy_against_latency(
+    models: Mapping[str, tuple[float, Sequence[float]]], path: Path
+) -> None:
+    """From each model's milliseconds, and its mAP50-95 by seed."""
+    figure = Figure(figsize=(9, 5), layout="constrained")
+    axes = figure.subplots()
+    for number, (name, (milliseconds, values)) in enumerate(models.items()):
+        axes.plot([milliseconds] * len(values), values, "_-", color=colour_of(number), lw=1)
+        axes.plot(milliseconds, np.mean(values), "o", color=colour_of(number), label=f" {name}")
+    axes.set(xlabel="Milliseconds an image", ylabel="mAP50-95: mean and seeds", xscale="log")
+    for set_formatter in (axes.xaxis.set_major_formatter, axes.xaxis.set_minor_formatter):
+        set_formatter("{x:g}")
+    figure.legend(loc="outside right center")
+    save(figure, path)
+
+
+@plain_text
 def plot_confusion(matrix: np.ndarray, classes: Sequence[str], title: str, path: Path) -> None:
-    names = [*classes, "background"]
+    names = [*classes, "background"][: len(matrix)]
     side = min(4 + 0.4 * len(names), 30)
     figure = Figure(figsize=(side + 1, side), layout="constrained")
     axes = figure.subplots()
@@ -59,10 +89,10 @@ def plot_confusion(matrix: np.ndarray, classes: Sequence[str], title: str, path:
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="Predicted", ylabel="Truth")
     figure.suptitle(title, fontsize=10, wrap=True)
-    _save(figure, path)
+    save(figure, path)
 
 
-@_plain_text
+@plain_text
 def plot_example(
     image: np.ndarray,
     truth: Truth,
@@ -80,15 +110,17 @@ def plot_example(
         axes.set_title(name)
         axes.set_axis_off()
     for box, label in zip(truth.boxes, truth.labels, strict=True):
-        _draw_box(left, box, classes[label], label)
+        draw_box(left, box, classes[label], label)
     for box, label, confidence in zip(found.boxes, found.labels, found.scores, strict=True):
-        _draw_box(right, box, f"{classes[label]} {confidence:.2f}", label)
+        draw_box(right, box, f"{classes[label]} {confidence:.2f}", label)
     figure.suptitle(title, fontsize=10, wrap=True)
-    _save(figure, path)
+    save(figure, path)
 
 
-def _draw_box(axes: Axes, box: np.ndarray, text: str, label: int) -> None:
+def draw_box(axes: Axes, box: np.ndarray, text: str, label: int) -> None:
     x1, y1, x2, y2 = box
-    axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, color=_colour(label), lw=1.2))
-    backing = {"facecolor": _colour(label), "pad": 0.8, "linewidth": 0}
+    axes.add_patch(
+        Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, color=colour_of(label), lw=1.2)
+    )
+    backing = {"facecolor": colour_of(label), "pad": 0.8, "linewidth": 0}
     axes.text(x1, y1, text, color="white", fontsize=7, va="bottom", bbox=backing, in_layout=False)

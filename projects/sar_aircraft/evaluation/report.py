@@ -2,18 +2,19 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sar_aircraft.boxes import Detections, box_sizes
+from sar_aircraft.boxes import Detections
 from sar_aircraft.datasets.labels import Truth
 from sar_aircraft.datasets.splits import Split
 from sar_aircraft.evaluation import plots
 from sar_aircraft.evaluation.scores import Scores, confusion_matrix
+from sar_aircraft.evaluation.tables import as_markdown, figure_text
 from sar_aircraft.files import write_text_whole
 
 METRICS_FILE = "metrics.json"
@@ -25,29 +26,38 @@ def _number(value: float) -> float | None:
     return None if math.isnan(value) else float(value)
 
 
+def _figures(scores: Scores) -> dict[str, Any]:
+    return {name: _number(value) for name, value in scores.summary().items()} | {
+        "AP50": dict(zip(scores.classes, map(_number, scores.ap50), strict=True)),
+        "objects": dict(zip(scores.classes, scores.objects.tolist(), strict=True)),
+    }
+
+
 @dataclass(frozen=True)
 class Report:
     split: Split
     truths: Sequence[Truth]
     found: Sequence[Detections]
     scores: Scores
+    parts: Mapping[str, Scores] = field(default_factory=dict)
+    """Scores on what is `seen` in the training images too, and on what is `unseen`."""
 
     def table(self) -> str:
         """The paper's Table 2 row, as Markdown."""
-        scores = self.scores
-        cells = [*zip(scores.classes, scores.ap50, strict=True), *scores.summary().items()]
-        header = [name.replace("|", r"\|").replace("<", r"\<").ljust(5) for name, _ in cells]
-        values = ["-" if math.isnan(value) else f"{value:.3f}" for _, value in cells]
-        rows = [
-            header,
-            ["-" * len(name) for name in header],
-            [value.ljust(len(name)) for name, value in zip(header, values, strict=True)],
-        ]
-        return (
-            f"Scores on the {self.split}\n\n"
-            + "".join(f"| {' | '.join(row)} |\n" for row in rows)
-            + f"\nClass columns are AP50. P and R are at scores from {scores.threshold:.3f}."
-        )
+        has_seen = "seen" in self.parts and self.parts["seen"].objects.any()
+        rows = [["Objects", *self.scores.classes, *self.scores.summary()]]
+        for name, scores in {"all": self.scores, **(self.parts if has_seen else {})}.items():
+            figures = (*scores.ap50, *scores.summary().values())
+            rows.append([f"{scores.objects.sum()} {name}", *map(figure_text, figures)])
+        notes = [f"Class columns are AP50. P and R are at scores from {self.scores.threshold:.3f}."]
+        if has_seen:
+            notes.append(
+                "Seen objects stand in a training image too. Only the unseen ones say how the "
+                "model will do on new scenes."
+            )
+        elif self.parts:
+            notes.append("No object here was found in a training image too.")
+        return f"Scores on the {self.split}\n\n{as_markdown(rows)}\n" + "\n".join(notes)
 
     def metrics(self) -> dict[str, Any]:
         scores = self.scores
@@ -56,32 +66,11 @@ class Report:
             "split": self.split.name,
             "split_origin": self.split.origin,
             "images": len(self.split.samples),
-            **{name: _number(value) for name, value in scores.summary().items()},
+            **_figures(scores),
             "threshold": scores.threshold,
-            "AP50": dict(zip(scores.classes, map(_number, scores.ap50), strict=True)),
-            "objects": dict(zip(scores.classes, scores.objects.tolist(), strict=True)),
+            **{name: _figures(part) for name, part in self.parts.items()},
             "confusion": self._confusion().tolist(),
         }
-
-    def coco_results(self, category_ids: dict[str, int]) -> list[dict[str, Any]]:
-        """With a COCO set's own ids; else images and classes are numbered from 1."""
-        classes = self.scores.classes
-        ids = category_ids or {name: index for index, name in enumerate(classes, 1)}
-        return [
-            {
-                "image_id": number if sample.coco_id is None else sample.coco_id,
-                "file_name": sample.name,
-                "category_id": ids[classes[label]],
-                "category": classes[label],
-                "bbox": [*box[:2].tolist(), *box_sizes(box).tolist()],
-                "score": float(confidence),
-            }
-            for number, (sample, found) in enumerate(
-                zip(self.split.samples, self.found, strict=True), 1
-            )
-            for box, label, confidence in zip(found.boxes, found.labels, found.scores, strict=True)
-            if classes[label] in ids
-        ]
 
     def save(self, folder: Path, provenance: dict[str, str]) -> None:
         classes = self.scores.classes

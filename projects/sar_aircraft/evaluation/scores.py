@@ -40,44 +40,105 @@ class Scores:
         }
 
 
+@dataclass(frozen=True)
+class Matches:
+    """Every detection, best first, with the object that it takes. Crowds are no objects."""
+
+    classes: tuple[str, ...]
+    objects: Detections
+    object_images: np.ndarray
+    found: Detections
+    found_images: np.ndarray
+    taken: np.ndarray
+    """By IoU threshold and detection: the object's index, or -1."""
+    in_crowd: np.ndarray
+
+    @classmethod
+    def of(
+        cls, truths: Sequence[Truth], found: Sequence[Detections], classes: Sequence[str]
+    ) -> "Matches":
+        # COCO's 100 detections an image would cap recall in a scene with more objects than that.
+        most = max(len(truth.labels) for truth in truths)
+        limit = _COCO_DETECTION_LIMIT if most <= _COCO_DETECTION_LIMIT else 2 * most
+        kept = [_limited(detections.best_first(), limit) for detections in found]
+        objects = [Detections(t.boxes, np.ones(len(t.boxes)), t.labels)[~t.crowd] for t in truths]
+        starts = np.cumsum([0, *map(len, objects)]).tolist()
+        matched = [_match(*each) for each in zip(truths, kept, starts, strict=False)]
+        taken, in_crowd = (np.concatenate(part, axis=1) for part in zip(*matched, strict=True))
+        images, joined = np.arange(len(truths)), Detections.joined(kept)
+        order = np.argsort(-joined.scores, kind="stable")
+        return cls(
+            tuple(classes),
+            Detections.joined(objects),
+            np.repeat(images, np.diff(starts)),
+            joined[order],
+            np.repeat(images, [*map(len, kept)])[order],
+            taken[:, order],
+            in_crowd[:, order],
+        )
+
+    def scores(self, threshold: float | None = None) -> Scores:
+        """P and R count all classes together at IoU 0.5, from `threshold` up.
+
+        Without a threshold, the one with the best F1 here is taken: do that on validation data.
+        """
+        return self._weighted(np.ones(len(self.objects)), np.ones(len(self.found)), threshold)
+
+    def resampled(self, image_counts: np.ndarray) -> Scores:
+        """As if each image were there that many times."""
+        return self._weighted(image_counts[self.object_images], image_counts[self.found_images], 0)
+
+    def inside_and_outside(
+        self, regions: Sequence[np.ndarray], threshold: float
+    ) -> tuple[Scores, Scores]:
+        """Scores in each image's regions, and in the rest. A hit goes where its object does."""
+        objects = _is_inside(self.objects.boxes, self.object_images, regions)
+        strays = _is_inside(self.found.boxes, self.found_images, regions)
+        return self._weighted(objects, strays, threshold), self._weighted(
+            ~objects, ~strays, threshold
+        )
+
+    def _weighted(
+        self, object_weights: np.ndarray, stray_weights: np.ndarray, threshold: float | None
+    ) -> Scores:
+        true = np.append(object_weights, 0.0)[self.taken]
+        counted = np.where(self.taken >= 0, true, stray_weights * ~self.in_crowd)
+        objects = np.bincount(self.objects.labels, object_weights, len(self.classes)).astype(int)
+        curves = np.full((len(objects), len(IOU_THRESHOLDS), len(RECALL_POINTS)), np.nan)
+        for label in np.flatnonzero(objects):
+            own = np.flatnonzero(self.found.labels == label)
+            curves[label] = _precision_curves(true[:, own], counted[:, own], objects[label])
+        if threshold is None:
+            counts = counted[0] > 0
+            threshold = _best_threshold(self.found.scores[counts], true[0, counts], objects.sum())
+        hits, reported = (each[0, self.found.scores >= threshold].sum() for each in (true, counted))
+        precision, recall = float(hits / max(reported, 1)), float(hits / max(objects.sum(), 1))
+        return Scores(self.classes, objects, curves, threshold, precision, recall)
+
+
 def score(
     truths: Sequence[Truth],
     found: Sequence[Detections],
     classes: Sequence[str],
     threshold: float | None = None,
 ) -> Scores:
-    """Score detections. P and R count all classes together at IoU 0.5, from `threshold` up.
+    return Matches.of(truths, found, classes).scores(threshold)
 
-    Without a threshold, the one with the best F1 here is taken: do that on validation data only.
-    """
-    # COCO's 100 detections an image would cap recall in a scene with more objects than that.
-    most_objects = max(len(truth.labels) for truth in truths)
-    limit = _COCO_DETECTION_LIMIT if most_objects <= _COCO_DETECTION_LIMIT else 2 * most_objects
-    found = [detections.best_first() for detections in found]
-    labels = np.concatenate([truth.labels[~truth.crowd] for truth in truths])
-    objects = np.bincount(labels, minlength=len(classes))
-    curves = np.full((len(classes), len(IOU_THRESHOLDS), len(RECALL_POINTS)), np.nan)
-    all_scores, all_hits = [], []
-    for label in range(len(classes)):
-        of_class = [each[np.flatnonzero(each.labels == label)[:limit]] for each in found]
-        scores = np.concatenate([each.scores for each in of_class])
-        matches = [_match(truth, each, label) for truth, each in zip(truths, of_class, strict=True)]
-        order = np.argsort(-scores, kind="stable")
-        hits, counted = np.concatenate(matches, axis=-1)[..., order]
-        if objects[label]:
-            curves[label] = [
-                _precision_curve(hit[count], objects[label])
-                for hit, count in zip(hits, counted, strict=True)
-            ]
-        all_scores.append(scores[order][counted[0]])
-        all_hits.append(hits[0][counted[0]])
 
-    scores, hits = np.concatenate(all_scores), np.concatenate(all_hits)
-    if threshold is None:
-        threshold = _best_threshold(scores, hits, len(labels))
-    kept = hits[scores >= threshold]
-    precision, recall = kept.sum() / max(len(kept), 1), kept.sum() / max(len(labels), 1)
-    return Scores(tuple(classes), objects, curves, threshold, float(precision), float(recall))
+def _limited(found: Detections, limit: int) -> Detections:
+    kept = np.ones(len(found), bool)
+    for label in np.flatnonzero(np.bincount(found.labels) > limit):
+        kept[np.flatnonzero(found.labels == label)[limit:]] = False
+    return found[kept]
+
+
+def _is_inside(boxes: np.ndarray, images: np.ndarray, regions: Sequence[np.ndarray]) -> np.ndarray:
+    inside = np.zeros(len(boxes), bool)
+    order = np.argsort(images, kind="stable")
+    by_image = np.split(order, np.searchsorted(images[order], np.arange(1, len(regions))))
+    for own, parts in zip(by_image, regions, strict=True):
+        inside[own] = covered(boxes[own, None], parts).max(1, initial=0) >= 0.5
+    return inside
 
 
 def _greedy_match(overlaps: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
@@ -94,20 +155,29 @@ def _greedy_match(overlaps: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     return matched
 
 
-def _match(truth: Truth, found: Detections, label: int) -> np.ndarray:
-    """By IoU threshold and detection: whether it is a hit, and whether it counts at all."""
+def _match(truth: Truth, found: Detections, first_object: int) -> tuple[np.ndarray, np.ndarray]:
+    """By IoU threshold and detection: the object taken, and whether it lies in a crowd."""
     boxes = found.boxes.astype(np.float64)[:, None]
-    of_class = truth.labels == label
-    hits = _greedy_match(ious(boxes, truth.boxes[of_class & ~truth.crowd]), IOU_THRESHOLDS) >= 0
-    in_crowd = covered(boxes, truth.boxes[of_class & truth.crowd]).max(1, initial=0)
-    return np.stack([hits, hits | (in_crowd < IOU_THRESHOLDS[:, None])])
+    same_class = found.labels[:, None] == truth.labels
+    overlaps = ious(boxes, truth.boxes[~truth.crowd]) * same_class[:, ~truth.crowd]
+    taken = _greedy_match(overlaps, IOU_THRESHOLDS)
+    in_crowd = covered(boxes, truth.boxes[truth.crowd]) * same_class[:, truth.crowd]
+    return (
+        np.where(taken < 0, -1, taken + first_object),
+        in_crowd.max(1, initial=0) >= IOU_THRESHOLDS[:, None],
+    )
 
 
-def _precision_curve(hits: np.ndarray, objects: int) -> np.ndarray:
-    true = np.cumsum(hits)
-    precision = np.append(true / np.arange(1, len(hits) + 1), 0)
-    envelope = np.maximum.accumulate(precision[::-1])[::-1]
-    return envelope[np.searchsorted(true / objects, RECALL_POINTS)]
+def _precision_curves(true: np.ndarray, counted: np.ndarray, objects: int) -> list[np.ndarray]:
+    # Precision can only peak at a hit, and most detections are none at any threshold.
+    hits = np.flatnonzero(true.any(0))
+    found, reported = true[:, hits].cumsum(1), counted.cumsum(1)[:, hits]
+    precision = np.pad(found / np.maximum(reported, 1), [(0, 0), (0, 1)])
+    envelopes = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
+    return [
+        envelope[np.searchsorted(recall, RECALL_POINTS)]
+        for envelope, recall in zip(envelopes, found / objects, strict=True)
+    ]
 
 
 def _best_threshold(scores: np.ndarray, hits: np.ndarray, objects: int) -> float:

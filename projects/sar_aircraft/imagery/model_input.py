@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,7 @@ import numpy as np
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.filters import lee_filter, log_scale
 from sar_aircraft.imagery.raster import FileRaster
-from sar_aircraft.imagery.scene import AmbiguousValuesError, Scene, resized
+from sar_aircraft.imagery.scene import AmbiguousValuesError, ImageSource, Scene, resized
 
 MAX_WHOLE_IMAGE_PIXELS = 200_000_000
 
@@ -58,26 +59,42 @@ class ModelInput:
             image = lee_filter(image, self.despeckle)
         return log_scale(image) if self.log_scale else image
 
-    def load(self, path: Path, kind: str = "auto") -> np.ndarray:
+    def load(self, path: ImageSource, kind: str = "auto") -> np.ndarray:
         """A whole labelled image at its own resolution, as uint8 (H, W) or RGB (H, W, 3)."""
         try:
             scene = Scene(path, self.channels, kind)
         except AmbiguousValuesError as error:
             raise UserError(
-                f"{error} Say which with --cfg-options data.pixel_values=amplitude, power or db."
+                f"{error} Say which, amplitude, power or db, with --values or, to train and test, "
+                "with --cfg-options data.pixel_values."
             ) from error
-        with scene:
-            if scene.width * scene.height > MAX_WHOLE_IMAGE_PIXELS:
-                raise UserError(
-                    f"{path}: {scene.width} x {scene.height} px is over the limit of "
-                    f"{MAX_WHOLE_IMAGE_PIXELS:,} pixels for a labelled image. Cut it into parts."
-                )
-            return np.concatenate(list(scene.strips(scene.width, scene.height, self.filtered)))
+        return _read_whole(scene, self.filtered)
 
     def resize(self, image: np.ndarray) -> np.ndarray:
         height, width = image.shape[:2]
         factor = self.factor(width, height)
         return resized(image, max(1, round(width * factor)), max(1, round(height * factor)))
+
+
+def load_grey(path: Path) -> np.ndarray:
+    """For showing and for matching, where it matters little what the values are."""
+    try:
+        scene = Scene(path, 1)
+    except AmbiguousValuesError:
+        scene = Scene(path, 1, "amplitude")
+    return _read_whole(scene)
+
+
+def _read_whole(
+    scene: Scene, filtered: Callable[[np.ndarray], np.ndarray] | None = None
+) -> np.ndarray:
+    with scene:
+        if scene.width * scene.height > MAX_WHOLE_IMAGE_PIXELS:
+            raise UserError(
+                f"{scene.name}: {scene.width} x {scene.height} px is over the limit of "
+                f"{MAX_WHOLE_IMAGE_PIXELS:,} pixels for a labelled image. Cut it into parts."
+            )
+        return np.concatenate(list(scene.strips(scene.width, scene.height, filtered)))
 
 
 def is_grey(path: Path) -> bool:

@@ -1,14 +1,12 @@
-"""Engines that run a model on one tile. All take the same pixels and give the same guesses."""
+"""Open a model on the fastest back end that can run it."""
 
 import hashlib
-import importlib.util
 import shutil
 import subprocess
 import sys
-import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 from filelock import FileLock
@@ -18,8 +16,9 @@ from sar_aircraft import __version__, shipped
 from sar_aircraft.boxes import Detections
 from sar_aircraft.errors import UserError
 from sar_aircraft.inference.card import Card, read_card
+from sar_aircraft.inference.engines import Engine, engine_for
 
-BACKENDS = ("auto", "openvino", "onnxruntime", "torch", "cuda")
+Opened = TypeVar("Opened")
 
 
 class Backend(Protocol):
@@ -29,78 +28,54 @@ class Backend(Protocol):
         """Guesses in a uint8 (H, W, C) tile whose sides are multiples of 32, duplicates and all."""
 
 
-class OpenVinoBackend:
-    name = "openvino"
-
-    def __init__(self, content: bytes) -> None:
-        import openvino
-
-        core = openvino.Core()
-        # Unless told, it computes in bfloat16 where it can, which moves boxes and scores.
-        options = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
-        compiled = core.compile_model(core.read_model(content), "CPU", options)
-        self._request, self._lock = compiled.create_infer_request(), threading.Lock()
+class ExportedBackend:
+    def __init__(self, engine: Engine) -> None:
+        self.name, self._engine = engine.name, engine
 
     def __call__(self, tile: np.ndarray, min_score: float) -> Detections:
-        with self._lock:
-            outputs = self._request.infer([tile[None]], share_inputs=True, share_outputs=True)
-            return Detections.above(outputs[0][0], outputs[1][0], min_score)
-
-
-class OnnxRuntimeBackend:
-    name = "onnxruntime"
-
-    def __init__(self, content: bytes) -> None:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        # Its arena and memory plans grow with each new tile shape.
-        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
-        options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-
-    def __call__(self, tile: np.ndarray, min_score: float) -> Detections:
-        scores, boxes = self._session.run(None, {"image": tile[None]})
-        return Detections.above(scores[0], boxes[0], min_score)
-
-
-# Fastest first.
-_ENGINES: dict[str, Callable[[bytes], Backend]] = {
-    "openvino": OpenVinoBackend,
-    "onnxruntime": OnnxRuntimeBackend,
-}
+        with self._engine.outputs(tile[None]) as (scores, boxes):
+            return Detections.above(scores[0], boxes[0], min_score)
 
 
 def open_model(model: str | Path, backend: str) -> tuple[Card, Backend]:
-    if backend not in BACKENDS:
-        raise UserError(f"Back end {backend!r}: expected one of {', '.join(BACKENDS)}.")
-    engines = [n for n in _ENGINES if backend in ("auto", n) and importlib.util.find_spec(n)]
-    if not engines and backend in _ENGINES:
-        raise UserError(f"The back end {backend} is not installed: pip install {backend}")
-    path = shipped.find_model(model, exported=bool(engines))
+    def exported(
+        content: bytes, path: Path, engine: Callable[[bytes], Engine]
+    ) -> tuple[Card, Backend]:
+        return read_card(content, path), ExportedBackend(engine(content))
 
+    def on_torch(path: Path, device: str) -> tuple[Card, Backend]:
+        from sar_aircraft.inference.torch_model import TorchBackend
+
+        direct = TorchBackend(path, device)
+        return direct.card, direct
+
+    return open_either(model, backend, exported, on_torch)
+
+
+def open_either(
+    model: str | Path,
+    backend: str,
+    exported: Callable[[bytes, Path, Callable[[bytes], Engine]], Opened],
+    on_torch: Callable[[Path, str], Opened],
+) -> Opened:
+    engine = engine_for(backend)
+    path = shipped.find_model(model, exported=bool(engine))
     if path.suffix.lower() == ".onnx":
-        if not engines:
+        if not engine:
             raise UserError(f"{path}: an exported model runs on openvino or onnxruntime only.")
-        return _open_exported(path, engines[0])
+        return exported(path.read_bytes(), path, engine)
 
     on_gpu = backend == "cuda" or (backend == "auto" and _has_cuda())
-    if engines and not on_gpu:
+    if engine and not on_gpu:
         try:
-            return _open_exported(_exported_copy(path), engines[0])
+            content = _exported_copy(path).read_bytes()
         except (UserError, OSError):
             if backend != "auto":
                 raise
+        else:
+            return exported(content, path, engine)
     # What cannot be exported runs as it is. A checkpoint that is at fault says so here.
-    from sar_aircraft.inference.torch_model import TorchBackend
-
-    direct = TorchBackend(path, "cuda" if on_gpu else "cpu")
-    return direct.card, direct
-
-
-def _open_exported(path: Path, engine: str) -> tuple[Card, Backend]:
-    content = path.read_bytes()
-    return read_card(content, path), _ENGINES[engine](content)
+    return on_torch(path, "cuda" if on_gpu else "cpu")
 
 
 def digest(path: Path) -> str:

@@ -76,6 +76,8 @@ class Job:
     settings: dict[str, Any]
     failures: list[str] = field(default_factory=list)
     resumed: int = 0
+    refine: Callable[[SceneResult], SceneResult] | None = None
+    """Applied after the journal, so that a resumed job may have another recogniser."""
 
     def __post_init__(self) -> None:
         for out in self.outputs:
@@ -124,8 +126,9 @@ class Job:
 
     def _record(self, image: Path, outcome: Outcome) -> Outcome:
         if isinstance(outcome, SceneResult):
-            self._results[image] = outcome = replace(outcome, image=self.scenes[image])
             try:
+                outcome = self.refine(outcome) if self.refine else outcome
+                self._results[image] = outcome = replace(outcome, image=self.scenes[image])
                 if any(map(writers.needs_georeferencing, self.outputs)):
                     places_of(outcome)
                 return outcome

@@ -1,9 +1,11 @@
 """What detection needs to know of a model, and how an exported file carries it."""
 
+import base64
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -11,8 +13,9 @@ from google.protobuf.message import DecodeError
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.recognition.gallery import Gallery
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "sar_aircraft"
 
 
@@ -29,19 +32,38 @@ class Card:
     precision: str = "float32"
     size: dict[str, Any] = field(default_factory=dict, compare=False)
     """Of the checkpoint that was exported: parameters and GFLOPs."""
+    shared_score: bool = False
+    """Whether its classes share one score, so that duplicates are merged across them."""
+    notice: str = ""
+    """What whoever detects with it should be told."""
 
     def info(self) -> dict[str, Any]:
         described = {"classes": list(self.classes), "model_input": asdict(self.model_input)}
         return self.size | described | {"threshold": self.threshold}
 
 
-def attach_card(graph: onnx.ModelProto, card: Card) -> bytes:
-    text = json.dumps({"version": FORMAT_VERSION, **asdict(card)})
-    onnx.helper.set_model_props(graph, {_KEY: text})
+@dataclass(frozen=True)
+class RecognizerCard:
+    side: int
+    scale: float
+    resolution: float | None
+    gallery: Gallery
+    size: dict[str, Any] = field(default_factory=dict)
+
+    def info(self) -> dict[str, Any]:
+        return self.size | {"classes": self.gallery.types, "model_input": {"scale": self.scale}}
+
+
+def attach_card(graph: onnx.ModelProto, card: Card | RecognizerCard) -> bytes:
+    if isinstance(card, RecognizerCard):
+        fields = vars(card) | {"gallery": base64.b64encode(card.gallery.to_bytes()).decode()}
+    else:
+        fields = asdict(card)
+    onnx.helper.set_model_props(graph, {_KEY: json.dumps({"version": FORMAT_VERSION, **fields})})
     return graph.SerializeToString()
 
 
-def read_card(content: bytes, path: Path) -> Card:
+def read_any_card(content: bytes, path: Path) -> Card | RecognizerCard:
     try:
         graph = onnx.load_model_from_string(content)
         fields = json.loads({entry.key: entry.value for entry in graph.metadata_props}[_KEY])
@@ -50,13 +72,32 @@ def read_card(content: bytes, path: Path) -> Card:
                 f"{path}: exported in format {version}; this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade sar-aircraft."
             )
+        if "gallery" in fields:
+            fields["gallery"] = Gallery.from_bytes(base64.b64decode(fields["gallery"]))
+            return RecognizerCard(**fields)
         fields.update(
             classes=tuple(fields["classes"]),
             model_input=ModelInput(**fields["model_input"]),
             coverage=Coverage(**fields["coverage"]),
         )
         return Card(**fields)
-    except (DecodeError, KeyError, TypeError, ValueError) as error:
+    except (BadZipFile, DecodeError, KeyError, TypeError, ValueError) as error:
         raise UserError(
             f"{path}: damaged, or not written by `sar-aircraft export`. Export it again."
         ) from error
+
+
+def read_card(content: bytes, path: Path) -> Card:
+    if not isinstance(card := read_any_card(content, path), Card):
+        raise not_a_detector(path)
+    return card
+
+
+def read_recognizer_card(content: bytes, path: Path) -> RecognizerCard:
+    if not isinstance(card := read_any_card(content, path), RecognizerCard):
+        raise UserError(f"{path}: is a detector. Give a recogniser here.")
+    return card
+
+
+def not_a_detector(path: Path) -> UserError:
+    return UserError(f"{path}: is a recogniser. Give it to `recognize`, or as --recognizer.")

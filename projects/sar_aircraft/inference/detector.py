@@ -7,7 +7,6 @@ import numpy as np
 
 from sar_aircraft.boxes import Detections, box_sizes
 from sar_aircraft.errors import UserError
-from sar_aircraft.imagery.georeference import Georeference
 from sar_aircraft.imagery.raster import MAX_PIXELS, MAX_SIDE
 from sar_aircraft.imagery.scene import AmbiguousValuesError, ImageSource, Scene
 from sar_aircraft.inference import tiling
@@ -63,10 +62,15 @@ class Detector:
             if not scene.radiometry.white:
                 raise UserError(f"{scene.name}: has no valid pixel; all are zero, NaN or nodata.")
             georeference = scene.raster.georeference()
-            size, how = self._working_size(scene, georeference, resolution)
+            if resolution and not self.card.coverage.resolution:
+                raise UserError("--resolution cannot be used: this model does not know its own.")
+            metres = np.full(2, resolution) if resolution else None
+            if metres is None and georeference:
+                metres = np.array(georeference.resolution(scene.width, scene.height))
+            size, how = self._working_size(scene, metres)
             guesses = self._scan(scene, size, min(min_score, _VOTING_SCORE), tile, progress)
 
-        found = merge_duplicates(guesses, self.card.iou_threshold, min_score)
+        found = merge_duplicates(guesses, self.card.iou_threshold, min_score, self.card.shared_score)
         found = one_class_each(found)
         extent = np.array((scene.width, scene.height) * 2)
         boxes = (found.boxes * (extent / (size * 2))).clip(0, extent)
@@ -84,20 +88,14 @@ class Detector:
             scene.values_text + how,
             scene.radiometry.kind,
             image,
+            float(np.mean(metres)) if metres is not None else None,
         )
 
-    def _working_size(
-        self, scene: Scene, georeference: Georeference | None, resolution: float | None
-    ) -> tuple[tuple[int, int], str]:
+    def _working_size(self, scene: Scene, metres: np.ndarray | None) -> tuple[tuple[int, int], str]:
         """The scene's size in the model's pixels, and a note if its resolution decided that."""
         coverage, size = self.card.coverage, (scene.width, scene.height)
-        metres = np.full(2, resolution) if resolution else None
-        if metres is None and coverage.resolution and georeference:
-            metres = np.array(georeference.resolution(*size))
-        if metres is not None and not coverage.resolution:
-            raise UserError("--resolution cannot be used: this model does not know its own.")
         note, factors = "", np.full(2, coverage.scale)
-        if metres is not None:
+        if metres is not None and coverage.resolution:
             ratios = metres / coverage.resolution
             if np.abs(ratios - 1).max() > _NEAR_ENOUGH:
                 factors *= ratios

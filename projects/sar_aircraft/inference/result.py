@@ -26,6 +26,10 @@ class SceneResult:
     """How the scene was read."""
     value_kind: str
     source: ImageSource = field(repr=False)
+    resolution: float | None = None
+    """Metres a pixel, where known."""
+    type_confidences: np.ndarray | None = None
+    """A recogniser's, if one named the types."""
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -41,6 +45,8 @@ class SceneResult:
             row |= zip(("x1", "y1", "x2", "y2"), corners, strict=True)
             if self.places is not None:
                 row |= zip(("lon", "lat"), self.places[index, 0].round(7).tolist(), strict=True)
+            if self.type_confidences is not None:
+                row["type_confidence"] = round(float(self.type_confidences[index]), 4)
             yield row
 
     def save(self, path: str | Path) -> None:

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 
 from sar_aircraft.boxes import Detections
 from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.engine.config import is_recognizer
 from sar_aircraft.engine.metric import to_detections
 from sar_aircraft.errors import UserError
-from sar_aircraft.inference.card import Card, attach_card
+from sar_aircraft.inference.card import Card, RecognizerCard, attach_card, not_a_detector
 from sar_aircraft.models import CompactBackbone
 from sar_aircraft.models.dense import DenseDetector
 from sar_aircraft.models.description import (
@@ -22,6 +24,7 @@ from sar_aircraft.models.description import (
     measure_size,
     nested_dicts,
 )
+from sar_aircraft.models.layers.conv import fold_all
 
 _LARGE_TILE, _USUAL_TILE = 3072, 640
 _NO_LIMIT = 10**6
@@ -29,10 +32,10 @@ _NO_LIMIT = 10**6
 
 class TorchBackend:
     def __init__(self, path: Path, device: str) -> None:
-        if device == "cuda" and not torch.cuda.is_available():
-            raise UserError("The back end cuda needs a GPU, and torch finds none.")
         self.name, self._device, self._path = "torch" if device == "cpu" else device, device, path
-        checkpoint = Checkpoint.read(path)
+        checkpoint = _read(path, device)
+        if is_recognizer(checkpoint.model):
+            raise not_a_detector(path)
         self._description = checkpoint.model
         test_cfgs = list(nested_dicts(checkpoint.model.get("test_cfg")))
         for part in test_cfgs:
@@ -55,6 +58,8 @@ class TorchBackend:
             checkpoint.threshold,
             iou_thresholds[-1],
             _LARGE_TILE if is_local else checkpoint.model_input.size or _USUAL_TILE,
+            shared_score=any(part.get("shared_score") for part in nested_dicts(checkpoint.model)),
+            notice=str(checkpoint.content["meta"].get("notice", "")),
         )
 
     @torch.inference_mode()
@@ -80,22 +85,63 @@ class TorchBackend:
             )
         example = torch.zeros(1, 128, 192, self.card.model_input.channels, dtype=torch.uint8)
         rows, columns = (32 * torch.export.Dim(name, min=2) for name in ("rows", "columns"))
-        logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-        with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                self._dense,
-                (example,),
-                dynamic_shapes=({1: rows, 2: columns},),
-                input_names=["image"],
-                output_names=["scores", "boxes"],
-                verbose=False,
-            )
-        assert program is not None
-        graph = program.model_proto
-        # The exporter's notes hold stack traces, with the paths of the machine that it ran on.
-        for part in (graph.graph, *graph.graph.node, *graph.graph.value_info, *graph.graph.input):
-            del part.metadata_props[:]
+        graph = _graph_of(self._dense, example, {1: rows, 2: columns}, ["image", "scores", "boxes"])
         # Counted on the network as it was trained, not as it was folded.
         unfolded = build_stored_model(self._description, self._path)
         size = measure_size(unfolded, asdict(self.card.model_input))
         return attach_card(graph, replace(self.card, size=size))
+
+
+class TorchRecognizer:
+    def __init__(self, path: Path, device: str) -> None:
+        checkpoint, self._device = _read(path, device), device
+        gallery, model_input = checkpoint.gallery(), checkpoint.model_input
+        self._network: Any = build_stored_model(checkpoint.model, path)
+        checkpoint.load_weights(self._network)
+        self._size = lambda: measure_size(
+            build_stored_model(checkpoint.model, path), asdict(model_input)
+        )
+        fold_all(self._network.eval().requires_grad_(False)).to(device)
+        resolution = checkpoint.coverage.resolution
+        self.card = RecognizerCard(
+            checkpoint.model["side"], model_input.scale or 1, resolution, gallery
+        )
+
+    @torch.inference_mode()
+    def __call__(self, chips: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        logits, features = self._network(torch.from_numpy(chips).to(self._device))
+        return logits.cpu().numpy(), features.cpu().numpy()
+
+    def to_onnx(self) -> bytes:
+        example = torch.ones(4, self.card.side, self.card.side, dtype=torch.uint8)
+        sizes = {0: torch.export.Dim.DYNAMIC}
+        graph = _graph_of(self._network, example, sizes, ["chips", "logits", "features"])
+        return attach_card(graph, replace(self.card, size=self._size()))
+
+
+def _read(path: Path, device: str) -> Checkpoint:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise UserError("The back end cuda needs a GPU, and torch finds none.")
+    return Checkpoint.read(path)
+
+
+def _graph_of(
+    network: torch.nn.Module, example: torch.Tensor, sizes: dict[int, Any], names: list[str]
+) -> onnx.ModelProto:
+    """`names` are the input's, then the outputs'."""
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            network,
+            (example,),
+            dynamic_shapes=(sizes,),
+            input_names=names[:1],
+            output_names=names[1:],
+            verbose=False,
+        )
+    assert program is not None
+    graph = program.model_proto
+    # The exporter's notes hold stack traces, with the paths of the machine that it ran on.
+    for part in (graph.graph, *graph.graph.node, *graph.graph.value_info, *graph.graph.input):
+        del part.metadata_props[:]
+    return graph

@@ -11,10 +11,12 @@ from sar_aircraft.models.heads.quality import QualityHead
 from sar_aircraft.models.heads.yolov5 import BalancedYOLOv5Head
 from sar_aircraft.models.layers.attention import CoordinateAttention, SqueezeExcitation
 from sar_aircraft.models.layers.ghost import GhostConv, SEGhostBottleneck, SEGhostC3
+from sar_aircraft.models.layers.rar import RecurrentAttentionResidual
 from sar_aircraft.models.losses.siou import SIoULoss
 from sar_aircraft.models.necks.compact import CompactNeck
 from sar_aircraft.models.necks.mfaf import MFAF
 from sar_aircraft.models.necks.pafpn import ImprovedPAFPN
+from sar_aircraft.models.recognizers.parallel import FineNetwork, ParallelRecognizer
 
 __all__ = [
     "MFAF",
@@ -22,11 +24,14 @@ __all__ = [
     "CompactBackbone",
     "CompactNeck",
     "CoordinateAttention",
+    "FineNetwork",
     "FusedEMA",
     "GhostCSPDarknet",
     "GhostConv",
     "ImprovedPAFPN",
+    "ParallelRecognizer",
     "QualityHead",
+    "RecurrentAttentionResidual",
     "SEGhostBottleneck",
     "SEGhostC3",
     "SIoULoss",

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from sar_aircraft.models.backbones.compact import CompactBackbone
 from sar_aircraft.models.heads.quality import QualityHead, at_cell_centres, to_corners
-from sar_aircraft.models.layers.conv import RepConv
+from sar_aircraft.models.layers.conv import fold_all
 
 
 class DenseDetector(nn.Module):
@@ -16,11 +16,7 @@ class DenseDetector(nn.Module):
 
     def __init__(self, detector: nn.Module) -> None:
         super().__init__()
-        self.detector: Any = detector
-        for parent in list(detector.modules()):
-            for name, layer in parent.named_children():
-                if isinstance(layer, RepConv):
-                    setattr(parent, name, layer.folded())
+        self.detector: Any = fold_all(detector)
         self.stem = self._take_stem() if isinstance(detector.backbone, CompactBackbone) else None
         head = self.detector.bbox_head
         if isinstance(head, QualityHead):

@@ -32,7 +32,7 @@ _SAFE_TYPES = frozenset(
 )
 # These follow from the training data; the checkpoint's values replace the config's.
 _FITTED_KEYS = frozenset(
-    {"num_classes", "input_channels", "mean", "std", "bgr_to_rgb"}
+    {"num_classes", "input_channels", "mean", "std", "bgr_to_rgb", "kinds", "coarse_classes"}
     | {"base_sizes", "scales", "ratios", "octave_base_scale", "min_sizes", "max_sizes"}
 )
 # These do not change what given weights compute.
@@ -96,7 +96,7 @@ def blank_sample(height: int, width: int) -> DetDataSample:
 
 
 def measure_size(model: nn.Module, model_input: Mapping[str, Any]) -> dict[str, Any]:
-    side = model_input["size"] or _USUAL_SIDE
+    side = getattr(model, "side", None) or model_input["size"] or _USUAL_SIDE
     return {
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "gflops": round(count_gflops(model, model_input["channels"], side), 2),
@@ -106,8 +106,9 @@ def measure_size(model: nn.Module, model_input: Mapping[str, Any]) -> dict[str, 
 
 def count_gflops(model: nn.Module, channels: int, size: int) -> float:
     """Convolutions and matrix products on one square input; a multiply-add counts as two."""
+    inputs: tuple[Any, ...] = (torch.zeros(1, channels, size, size), [blank_sample(size, size)])
+    if isinstance(model, models.ParallelRecognizer):
+        inputs = (torch.zeros(1, size, size),)
     with FlopCounterMode(display=False) as counter, torch.no_grad():
-        model.eval()(
-            torch.zeros(1, channels, size, size), [blank_sample(size, size)], mode="tensor"
-        )
+        model.eval()(*inputs, mode="tensor")
     return counter.get_total_flops() / 1e9

@@ -10,7 +10,7 @@ from shapely.affinity import translate
 
 from sar_aircraft.errors import UserError
 from sar_aircraft.inference.result import SceneResult
-from sar_aircraft.inference.writers.tables import COLUMNS
+from sar_aircraft.inference.writers.tables import columns_of
 
 
 def places_of(result: SceneResult) -> np.ndarray:
@@ -49,7 +49,7 @@ def write_geopackage(results: Sequence[SceneResult], path: Path) -> None:
     from pyogrio import raw  # Loads a GDAL of its own, so only when it is needed.
 
     outlines, rows = _outlines(results), [row for result in results for row in result]
-    fields = [*COLUMNS, "lon", "lat"]
+    fields = list(columns_of(results))
     columns = [
         np.array([row[name] for row in rows], object if name in ("image", "class") else float)
         for name in fields

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from sar_aircraft.boxes import box_sizes
+from sar_aircraft.imagery.chips import cut
 from sar_aircraft.imagery.scene import Scene, resized
 from sar_aircraft.inference.result import SceneResult
 
@@ -15,7 +16,7 @@ COLOURS = ("#ff5a5f", "#2ee6a6", "#4db8ff", "#ffd23f", "#d98cff", "#ff9f43", "#7
 CHIP_SIDE = 112
 _PNG_SIDE = 8192
 # Radar pictures are dark; this is for the eye only.
-_DISPLAY_CURVE = np.rint(255 * np.linspace(0, 1, 256) ** 0.7).astype(np.uint8)
+DISPLAY_CURVE = np.rint(255 * np.linspace(0, 1, 256) ** 0.7).astype(np.uint8)
 
 
 def _strips(result: SceneResult, width: int, height: int) -> Iterator[np.ndarray]:
@@ -26,7 +27,7 @@ def _strips(result: SceneResult, width: int, height: int) -> Iterator[np.ndarray
 def overview(result: SceneResult, longest: int) -> np.ndarray:
     factor = min(1, longest / max(result.width, result.height))
     width, height = (max(1, round(side * factor)) for side in (result.width, result.height))
-    return cv2.LUT(np.concatenate(list(_strips(result, width, height))), _DISPLAY_CURVE)
+    return cv2.LUT(np.concatenate(list(_strips(result, width, height))), DISPLAY_CURVE)
 
 
 def chip_windows(boxes: np.ndarray) -> np.ndarray:
@@ -38,22 +39,11 @@ def chip_windows(boxes: np.ndarray) -> np.ndarray:
 def chips(result: SceneResult, count: int) -> list[np.ndarray]:
     """The best `count` objects at full resolution, from one pass over the scene."""
     windows = chip_windows(result.boxes[:count])
-    done: dict[int, np.ndarray] = {}
-    partial: dict[int, np.ndarray] = {}
-    top = 0
-    for strip in _strips(result, result.width, result.height) if len(windows) else ():
-        bottom = top + len(strip)
-        touched = (windows[:, 1] < bottom) & (windows[:, 1] + windows[:, 2] > top)
-        for index in np.flatnonzero(touched).tolist():
-            x, y, side = windows[index]
-            chip = partial.setdefault(index, np.zeros((side, side), np.uint8))
-            left, first = max(x, 0), max(y, top)
-            piece = strip[first - top : y + side - top, left : x + side]
-            chip[first - y :, left - x :][: piece.shape[0], : piece.shape[1]] = piece
-            if bottom >= min(y + side, result.height):
-                small = resized(partial.pop(index), CHIP_SIDE, CHIP_SIDE)
-                done[index] = cv2.LUT(small, _DISPLAY_CURVE)
-        top = bottom
+    corners = np.hstack([windows[:, :2], windows[:, :2] + windows[:, 2:]])
+    done = {
+        index: cv2.LUT(resized(chip, CHIP_SIDE, CHIP_SIDE), DISPLAY_CURVE)
+        for index, chip in cut(_strips(result, result.width, result.height), corners)
+    }
     return [done[index] for index in range(len(windows))]
 
 

@@ -17,14 +17,14 @@ _OVERVIEW_PIXELS = 6 * 4096**2
 _MOST_CHIPS = 5000
 
 
-def _jpeg(image: np.ndarray) -> str:
+def jpeg_address(image: np.ndarray) -> str:
     content = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
     return "data:image/jpeg;base64," + base64.b64encode(content.tobytes()).decode()
 
 
 def _scene(result: SceneResult, overview_side: int, chip_score: float) -> dict[str, Any]:
     count = min(int((result.scores >= chip_score).sum()), _MOST_CHIPS)
-    chips = [_jpeg(chip) for chip in pictures.chips(result, count)]
+    chips = [jpeg_address(chip) for chip in pictures.chips(result, count)]
     windows = pictures.chip_windows(result.boxes).tolist()
     objects = [
         {key: value for key, value in row.items() if key not in ("image", "class")}
@@ -37,7 +37,7 @@ def _scene(result: SceneResult, overview_side: int, chip_score: float) -> dict[s
         "note": result.note,
         "width": result.width,
         "height": result.height,
-        "overview": _jpeg(pictures.overview(result, overview_side)),
+        "overview": jpeg_address(pictures.overview(result, overview_side)),
         "objects": objects,
     }
 

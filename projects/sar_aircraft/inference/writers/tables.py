@@ -4,38 +4,33 @@ import csv
 import json
 from collections.abc import Sequence
 from pathlib import Path, PurePath
-from xml.etree import ElementTree
-from xml.etree.ElementTree import SubElement
 
+from sar_aircraft.datasets.formats.xml import gaofen_document, gaofen_source
+from sar_aircraft.datasets.labels import LabelledObject
+from sar_aircraft.files import as_cell_text
 from sar_aircraft.inference.result import SceneResult
 
-COLUMNS = ("image", "class", "score", "x1", "y1", "x2", "y2")
-_GAOFEN_NAMES = {"Boeing737": "Boeing737-800"}
-_GAOFEN_RESEARCH = {
-    "version": "1.0",
-    "provider": "sar-aircraft",
-    "author": "sar-aircraft",
-    "pluginname": "Airplane Detection and Recognition",
-    "pluginclass": "Detection",
-    "time": "2021-07-2021-11",
-}
+_COLUMNS = ("image", "class", "score", "x1", "y1", "x2", "y2")
+_GAOFEN_RESEARCH = (
+    "<research><version>1.0</version><provider>sar-aircraft</provider><author>sar-aircraft</author>"
+    "<pluginname>Airplane Detection and Recognition</pluginname>"
+    "<pluginclass>Detection</pluginclass><time>2021-07-2021-11</time></research>"
+)
 
 
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return (
-        f"'{cell}" if cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")) else cell
-    )
+def columns_of(results: Sequence[SceneResult]) -> tuple[str, ...]:
+    on_map = any(result.places is not None for result in results)
+    is_typed = results[0].type_confidences is not None
+    return _COLUMNS + ("lon", "lat") * on_map + ("type_confidence",) * is_typed
 
 
 def write_csv(results: Sequence[SceneResult], path: Path) -> None:
-    on_map = any(result.places is not None for result in results)
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, COLUMNS + (("lon", "lat") if on_map else ()))
+        writer = csv.DictWriter(file, columns_of(results))
         writer.writeheader()
         for result in results:
             writer.writerows(
-                row | {k: _as_text(row[k]) for k in ("image", "class")} for row in result
+                row | {k: as_cell_text(row[k]) for k in ("image", "class")} for row in result
             )
 
 
@@ -75,21 +70,9 @@ def write_coco(results: Sequence[SceneResult], path: Path) -> None:
 
 
 def write_gaofen(result: SceneResult, path: Path) -> None:
-    def add(parent: ElementTree.Element, **texts: str) -> None:
-        for tag, text in texts.items():
-            SubElement(parent, tag).text = text
-
-    root = ElementTree.Element("annotation")
-    add(SubElement(root, "source"), filename=PurePath(result.image).name, origin="GF3")
-    add(SubElement(root, "research"), **_GAOFEN_RESEARCH)
-    objects = SubElement(root, "objects")
-    for row in result:
-        element = SubElement(objects, "object")
-        add(element, coordinate="pixel", type="rectangle", description="None")
-        name = _GAOFEN_NAMES.get(row["class"], row["class"])
-        add(SubElement(element, "possibleresult"), name=name, probability=str(row["score"]))
-        points = SubElement(element, "points")
-        for x, y in (("x1", "y1"), ("x2", "y1"), ("x2", "y2"), ("x1", "y2"), ("x1", "y1")):
-            add(points, point=f"{row[x]}, {row[y]}")
-    ElementTree.indent(root, "\t")
-    ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+    header = (gaofen_source(PurePath(result.image).name), _GAOFEN_RESEARCH)
+    objects = (
+        (LabelledObject(row["class"], (row["x1"], row["y1"], row["x2"], row["y2"])), row["score"])
+        for row in result
+    )
+    path.write_bytes(gaofen_document(header, objects))

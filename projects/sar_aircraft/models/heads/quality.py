@@ -8,7 +8,7 @@ from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from mmyolo.registry import MODELS
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from torchvision.ops import box_convert
 
 from sar_aircraft.boxes import Detections
@@ -18,6 +18,7 @@ from sar_aircraft.suppression import merge_duplicates
 
 _INITIAL_SCORE = 0.01
 _INITIAL_CELLS = 4.0
+_TYPE_WEIGHT = 0.3
 
 
 # The next two avoid splitting and joining along the last axis, which exported graphs do slowly.
@@ -38,7 +39,11 @@ def to_corners(boxes: Tensor, stride: int) -> Tensor:
 
 @MODELS.register_module()
 class QualityHead(nn.Module):
-    """One box a cell on one map, with no anchors. A score estimates its IoU (Li et al. 2020)."""
+    """One box a cell on one map, with no anchors. A score estimates its IoU (Li et al. 2020).
+
+    With `shared_score`, one score says whether there is an object and the likeliest class gets all
+    of it, so that doubt between classes that look alike does not hide the object.
+    """
 
     def __init__(
         self,
@@ -49,13 +54,15 @@ class QualityHead(nn.Module):
         test_cfg: dict[str, Any],
         stride: int = 8,
         depth: int = 1,
+        shared_score: bool = False,
     ) -> None:
         super().__init__()
         self.num_classes, self.stride = num_classes, stride
         self.train_cfg, self.test_cfg = train_cfg, test_cfg
         self.loss_bbox = MODELS.build(loss_bbox)
         self.tower = nn.Sequential(*(RepConv(in_channels, in_channels) for _ in range(depth)))
-        self.classify = nn.Linear(in_channels, num_classes)
+        self.shared_score = shared_score
+        self.classify = nn.Linear(in_channels, num_classes + shared_score)
         self.regress = nn.Linear(in_channels, 4)
         self.label_offset = nn.Parameter(torch.zeros(2))
         for layer, bias in ((self.classify, math.log(_INITIAL_SCORE)), (self.regress, 0.0)):
@@ -77,7 +84,13 @@ class QualityHead(nn.Module):
 
     def decode(self, logits: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
         """Scores, and corner boxes in pixels, by (batch, cell)."""
-        return logits.flatten(1, 2).sigmoid(), to_corners(boxes.flatten(1, 2), self.stride)
+        logits = logits.flatten(1, 2)
+        if self.shared_score:
+            types = logits[..., 1:]
+            scores = logits[..., :1].sigmoid() * (types == types.amax(-1, keepdim=True))
+        else:
+            scores = logits.sigmoid()
+        return scores, to_corners(boxes.flatten(1, 2), self.stride)
 
     def loss(self, levels: Sequence[Tensor], batch: dict[str, Any]) -> dict[str, Tensor]:
         logits, predicted = self(levels)
@@ -90,15 +103,19 @@ class QualityHead(nn.Module):
         counted = self._outside(targets[~is_object, :6], logits).flatten()
         counted[positive.cells] = True
         logits = logits.flatten(0, 2)
+        labels, count, losses = labels[positive.objects], max(len(boxes), 1), {}
+        if self.shared_score:
+            wrong = cross_entropy(logits[positive.cells, 1:], labels, reduction="none")
+            losses["loss_type"] = _TYPE_WEIGHT * (wrong * positive.weight).sum() / count
+            logits, labels = logits[:, :1], torch.zeros_like(labels)
         quality = torch.zeros_like(logits)
-        quality[positive.cells, labels[positive.objects]] = positive.quality
+        quality[positive.cells, labels] = positive.quality
         entropy = binary_cross_entropy_with_logits(logits, quality, reduction="none")
         focal = entropy * (logits.sigmoid() - quality).square() * counted[:, None]
         box_loss, _ = self.loss_bbox(
             predicted.flatten(0, 2)[positive.cells], boxes[positive.objects], positive.weight
         )
-        count = max(len(boxes), 1)
-        return {"loss_cls": focal.sum() / count, "loss_bbox": box_loss / count}
+        return {"loss_cls": focal.sum() / count, "loss_bbox": box_loss / count, **losses}
 
     def _target_boxes(self, targets: Tensor) -> Tensor:
         """Labels in cells, with their offset from the objects turned back to its usual direction.
@@ -108,7 +125,9 @@ class QualityHead(nn.Module):
         its boxes would blur between the two sides. The offset is learnt with the weights.
         """
         boxes = box_convert(targets[:, 2:6] / self.stride, "xyxy", "cxcywh")
-        turns = targets[:, 6:].reshape(-1, 2, 2) if targets.shape[1] > 6 else torch.eye(2).to(boxes)
+        turns = (
+            targets[:, 6:10].reshape(-1, 2, 2) if targets.shape[1] > 6 else torch.eye(2).to(boxes)
+        )
         shift = self.label_offset - (turns * self.label_offset).sum(-1)
         return torch.cat([boxes[:, :2] + shift, boxes[:, 2:]], dim=1)
 
@@ -127,7 +146,7 @@ class QualityHead(nn.Module):
         results = []
         for boxes, scores, sample in zip(all_boxes, all_scores, samples, strict=True):
             guesses = Detections.above(scores, boxes, self.test_cfg["score_thr"])
-            found = merge_duplicates(guesses, self.test_cfg["iou_threshold"])
+            found = merge_duplicates(guesses, self.test_cfg["iou_threshold"], 0, self.shared_score)
             height, width = sample.img_shape
             kept = found.boxes.clip(0, (width, height) * 2)
             if rescale:

@@ -50,3 +50,11 @@ class RepConv(nn.Module):
             middle = conv.kernel_size[0] // 2
             conv.weight[:, :, middle, middle] += torch.eye(conv.out_channels).to(conv.weight)
         return nn.Sequential(conv, nn.ReLU(inplace=True))
+
+
+def fold_all(network: nn.Module) -> nn.Module:
+    for parent in list(network.modules()):
+        for name, layer in parent.named_children():
+            if isinstance(layer, RepConv):
+                setattr(parent, name, layer.folded())
+    return network

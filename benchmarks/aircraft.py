@@ -1,0 +1,96 @@
+"""Cross-validate the aircraft detector by scene: class-agnostic AP50 on real aircraft.
+
+A held-out scene is no background, and chips that show its pixels are left out, copies and all.
+"""
+
+import argparse
+import contextlib
+import io
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from sar_aircraft import Detector
+from sar_aircraft.boxes import Detections, ious
+from sar_aircraft.cli.arguments import add_config_arguments, config_options
+from sar_aircraft.datasets.audit.links import group_numbers
+from sar_aircraft.datasets.audit.search import find_links
+from sar_aircraft.datasets.formats import read_labels, write_labels
+from sar_aircraft.datasets.labels import LabelSet, Sample
+from sar_aircraft.engine.config import load_config
+from sar_aircraft.engine.train import train
+from sar_aircraft.evaluation.bootstrap import draw_scores, interval
+from sar_aircraft.evaluation.scores import Matches
+
+
+def write_fold(scenes: list[Sample], held_out: list[Sample], chips: LabelSet, folder: Path) -> None:
+    everything = [*held_out, *chips.samples]
+    sides = [0] * len(held_out) + [1] * len(chips.samples)
+    groups = group_numbers(len(everything), find_links(everything, sides))
+    clean = [s for s, g in zip(everything, groups, strict=True) if g not in groups[: len(held_out)]]
+    write_labels(
+        replace(chips, splits={"train": clean}), folder / "chips", "folders", link_images=True
+    )
+    rest = LabelSet(chips.root, "voc", {"train": [s for s in scenes if s not in held_out]})
+    write_labels(rest, folder / "scenes", "voc", link_images=True)
+
+
+def detections(args: argparse.Namespace, fold: Path, held_out: list[Sample]) -> list[tuple]:
+    work = fold / args.name
+    if not (done := work / "found.pickle").exists():
+        cfg = load_config(
+            args.config, config_options(args) | {"work_dir": str(work), "resume": True}
+        )
+        cfg.data.update(root=str(fold / "scenes"), hold_out=False)
+        if cfg.train_dataloader.dataset.paste:
+            cfg.train_dataloader.dataset.paste.chips = str(fold / "chips")
+        with contextlib.redirect_stdout(io.StringIO()):
+            train(cfg)
+        detector = Detector.load(work / "last.pth", "torch")
+        results = [detector.detect(sample.image, min_score=0.02) for sample in held_out]
+        done.write_bytes(pickle.dumps([(r.boxes, r.scores, r.names) for r in results]))
+    return pickle.loads(done.read_bytes())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("chips", type=Path)
+    parser.add_argument("work", type=Path, help="a scratch folder; what it holds is not redone")
+    parser.add_argument("scenes", type=Path, nargs="+", help="labelled sets")
+    parser.add_argument("--config", default="fast/pasted_aircraft.py")
+    parser.add_argument("--name", default="run")
+    parser.add_argument("--folds", type=int, default=3)
+    add_config_arguments(parser)
+    args = parser.parse_args()
+    scenes = [sample for root in args.scenes for sample in read_labels(root).samples]
+    scenes.sort(key=lambda sample: -len(sample.objects))
+    tested, found = [], []
+    for number in range(args.folds):
+        held_out, fold = scenes[number :: args.folds], args.work / f"fold{number}of{args.folds}"
+        if not fold.exists():
+            write_fold(scenes, held_out, read_labels(args.chips), fold)
+        tested += held_out
+        found += detections(args, fold, held_out)
+
+    def unnamed(sample: Sample) -> Sample:
+        return replace(sample, objects=tuple(o._replace(name="") for o in sample.objects))
+
+    truths = [unnamed(sample).truth([""]) for sample in tested]
+    boxes = [Detections(b, scores, np.zeros(len(b), int)) for b, scores, _ in found]
+    matches = Matches.of(truths, boxes, [""])
+    best = matches.scores()
+    low, high = interval(draw_scores([matches], np.arange(len(tested)))["mAP50"])
+    named = [
+        names[int(np.argmax(scores * close))] == each.name
+        for sample, (b, scores, names) in zip(tested, found, strict=True)
+        for each in sample.objects
+        if (close := ious(b, np.array(each.box)) >= 0.5).any()
+    ]
+    print(
+        f"{args.name}: AP50 {best.ap50[0]:.3f} ({low:.2f} to {high:.2f}) on {best.objects[0]} "
+        f"aircraft in {len(tested)} scenes; "
+        f"P {best.precision:.2f}, R {best.recall:.2f} from {best.threshold:.2f}; "
+        f"{len(named)} found at any score, {sum(named)} of them with the right type"
+    )

@@ -1,0 +1,180 @@
+"""The recogniser against plain baselines: by cross-validation on SAR-ACD, and on MSTAR."""
+
+import argparse
+import contextlib
+import csv
+import io
+import itertools
+import json
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
+
+from sar_aircraft import Recognizer
+from sar_aircraft.cli.arguments import config_options
+from sar_aircraft.datasets.chips import chips_of
+from sar_aircraft.datasets.formats import read_labels, write_labels
+from sar_aircraft.datasets.labels import Sample
+from sar_aircraft.datasets.splits import deal
+from sar_aircraft.engine.config import load_config
+from sar_aircraft.engine.train import train
+from sar_aircraft.evaluation.type_report import calibration_error
+from sar_aircraft.imagery.chips import framed, shrunk
+from sar_aircraft.inference.torch_model import TorchRecognizer
+from sar_aircraft.recognition.gallery import Seen
+
+N1_ONLY = {"model.n2.sub_channels": False}
+ACD = {
+    "aircraft.py": ("aircraft.py", {}),
+    "+ N1": ("parallel.py", N1_ONLY),
+    "+ N1, sub-channels": ("parallel.py", {}),
+    "resnet18.py": ("resnet18.py", {}),
+}
+MSTAR = {
+    "mstar.py": ("mstar.py", {}),
+    "+ N1, coarse labels": ("mstar_parallel.py", N1_ONLY),
+    "+ N1, coarse labels, sub-channels": ("mstar_parallel.py", {}),
+}
+
+
+def pixels_and_names(samples: Sequence[Sample]) -> tuple[list[np.ndarray], np.ndarray]:
+    return [chips_of(s)[0] for s in samples], np.array([s.objects[0].name for s in samples])
+
+
+def plain_svm(train_chips: list, names: np.ndarray, test_chips: list) -> np.ndarray:
+    """PCA + SVM on the middle 64 px."""
+    known, asked = (
+        [framed(c, 64).ravel() / 255 for c in part] for part in (train_chips, test_chips)
+    )
+    return (
+        make_pipeline(PCA(min(80, len(known)), random_state=0), SVC(C=10))
+        .fit(known, names)
+        .predict(asked)
+    )
+
+
+def pairwise(known: np.ndarray, names: np.ndarray, asked: np.ndarray, truth: np.ndarray) -> float:
+    """The mean accuracy of an SVM for each two types."""
+    accuracies = []
+    for pair in itertools.combinations(np.unique(names), 2):
+        ours, theirs = np.isin(names, pair), np.isin(truth, pair)
+        accuracies.append(
+            SVC(C=10).fit(known[ours], names[ours]).score(asked[theirs], truth[theirs])
+        )
+    return float(np.mean(accuracies))
+
+
+def trial(
+    config: str, options: dict, data: Path, work: Path, chips: list, truth: np.ndarray
+) -> dict:
+    """Train, unless that is done, and score. Times are the processor's, summed over threads."""
+    if (done := work / "trial.json").exists():
+        return json.loads(done.read_text())
+    cfg = load_config(f"recognition/{config}", options | {"work_dir": str(work), "resume": True})
+    cfg.data.root = str(data)
+    began = time.process_time()
+    with contextlib.redirect_stdout(io.StringIO()):
+        train(cfg)
+    trained = time.process_time() - began
+
+    network = TorchRecognizer(work / "best.pth", "cpu")
+    gallery, side = network.card.gallery, network.card.side
+    squares = np.array([framed(shrunk(chip, network.card.scale, side), side) for chip in chips])
+    began = time.process_time()
+    outputs = [network(squares[start : start + 64]) for start in range(0, len(squares), 64)]
+    seen = Seen(squares, *map(np.concatenate, zip(*outputs, strict=True)))
+    in_network = time.process_time() - began
+    evidence = gallery.evidence(seen)
+    probabilities, is_unknown, _ = gallery.judgement_from(evidence)
+    in_all = time.process_time() - began
+
+    labels = np.array([*map(gallery.types.index, truth)])
+    network_score, svm, templates = (evidence.parts * np.array(gallery.weights)[:, None]).swapaxes(
+        0, 1
+    )
+    scores = {"all": probabilities, "network": network_score, "SVM": evidence.parts[:, 1]}
+    scores |= {"templates": evidence.parts[:, 2], "no SVM": network_score + templates}
+    scores["no templates"] = network_score + svm
+    figures = {name: (each.argmax(1) == labels).mean() for name, each in scores.items()}
+    figures["unknown"] = is_unknown.mean()
+    figures["ECE"] = calibration_error(probabilities.max(1), probabilities.argmax(1) == labels)
+    figures["pairs, deep SVM"] = pairwise(
+        gallery.mapped, gallery.labels, seen.features @ gallery.whitening, labels
+    )
+    figures["pairs, network"] = np.mean(
+        [
+            (np.take(pair, network_score[:, pair].argmax(1)) == labels)[
+                np.isin(labels, pair)
+            ].mean()
+            for pair in itertools.combinations(range(len(gallery.types)), 2)
+        ]
+    )
+    figures |= {"train s": trained, "network ms": 1e3 * in_network / len(chips)}
+    figures["whole ms"] = 1e3 * in_all / len(chips)
+    done.write_text(json.dumps(figures))
+    return figures
+
+
+def show(name: str, trials: Sequence[dict]) -> None:
+    spread = f" (sd {np.std([t['all'] for t in trials], ddof=1):.3f})" if trials[1:] else ""
+    means = ", ".join(f"{key} {np.mean([t[key] for t in trials]):.4g}" for key in trials[0])
+    print(f"{name}: {means}{spread}", flush=True)
+
+
+def cross_validate(args: argparse.Namespace) -> None:
+    labels, groups = read_labels(args.data), None
+    if args.groups:
+        rows = csv.DictReader(args.groups.read_text().splitlines())
+        group_of = {row["file"]: int(row["group"]) for row in rows}
+        groups = np.array([group_of[sample.name] for sample in labels.samples])
+    folds, plain = [], []
+    for number, held_out in enumerate(parts := deal(labels.samples, [1] * 5, args.seed, groups)):
+        rest = [sample for part in parts if part is not held_out for sample in part]
+        if not (data := args.work / f"fold{number}").exists():
+            fold = replace(labels, splits={"train": rest, "test": held_out})
+            write_labels(fold, data, "folders", link_images=True)
+        chips, truth = pixels_and_names(held_out)
+        folds.append((data, chips, truth))
+        plain.append({"all": (plain_svm(*pixels_and_names(rest), chips) == truth).mean()})
+    show("PCA + SVM", plain)
+    for name, (config, options) in list(ACD.items()):
+        if not args.only or name in args.only:
+            work, options = args.work / name, options | config_options(args)
+            show(name, [trial(config, options, d, work / d.name, *test) for d, *test in folds])
+
+
+def few_labels(args: argparse.Namespace) -> None:
+    labels = read_labels(args.data)
+    chips, truth = pixels_and_names(labels.splits["test"])
+    for count in (None, 1000, 400):
+        for name, (config, options) in MSTAR.items():
+            work, options = args.work / f"{count}" / name, options | {"data.fine_labels": count}
+            show(
+                f"{count or 'all'} {name}", [trial(config, options, args.data, work, chips, truth)]
+            )
+        used = set(Recognizer.load(work / "best.pth", "torch").gallery.origins)
+        known, names = pixels_and_names([s for s in labels.splits["train"] if s.name in used])
+        flat = [np.array([framed(c, 64).ravel() / 255 for c in part]) for part in (known, chips)]
+        reduced = PCA(80, random_state=0).fit(flat[0]).transform
+        pairs = pairwise(reduced(flat[0]), names, reduced(flat[1]), truth)
+        accuracy = (plain_svm(known, names, chips) == truth).mean()
+        show(f"{count or 'all'} PCA + SVM", [{"all": accuracy, "pairs": pairs}])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("experiment", choices=["sar-acd", "mstar"])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path, help="a scratch folder; what it holds is not redone")
+    parser.add_argument("--groups", type=Path, help="a CSV of file and group; default: the audit's")
+    parser.add_argument("--seed", type=int, default=0, help="of the folds")
+    parser.add_argument("--only", nargs="+", choices=list(ACD))
+    parser.add_argument("--cfg-options", nargs="+", default=[], metavar="KEY=VALUE")
+    arguments = parser.parse_args()
+    (cross_validate if arguments.experiment == "sar-acd" else few_labels)(arguments)

@@ -1,0 +1,12 @@
+_base_ = "mmdet::_base_/models/faster-rcnn_r50_fpn.py"
+
+model = dict(
+    backbone=dict(
+        _delete_=True,
+        type="mmyolo.TimmBackbone",
+        model_name="resnet50.a1_in1k",
+        out_indices=(1, 2, 3, 4),
+        pretrained=True,
+    ),
+    roi_head=dict(bbox_head=dict(num_classes=7)),
+)

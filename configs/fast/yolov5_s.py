@@ -1,0 +1,1 @@
+_base_ = ["../_base_/models/yolov5_s.py", "../_base_/fast_recipe.py"]

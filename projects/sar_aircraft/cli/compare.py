@@ -1,0 +1,65 @@
+import argparse
+from functools import partial
+from pathlib import Path
+
+from sar_aircraft.cli.arguments import Commands, add_config_arguments, config_options
+from sar_aircraft.errors import UserError
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser("compare", help="train and test configs alike, and write tables")
+    parser.add_argument("configs", nargs="*", metavar="CONFIG", help="the first is the reference")
+    add_config_arguments(parser)
+    parser.add_argument(
+        "--work-dir",
+        type=Path,
+        default=Path("work_dirs/compare"),
+        metavar="DIR",
+        help="where runs and tables go; what is done there is not done again",
+    )
+    budget = parser.add_mutually_exclusive_group()
+    budget.add_argument("--epochs", type=int, help="for each run; default: the configs' own")
+    budget.add_argument("--minutes", type=float, help="for each run, start-up included")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="default: 0 1 2")
+    parser.add_argument(
+        "--recipe", metavar="CONFIG", help="take all but the model from this config"
+    )
+    parser.add_argument(
+        "--peer",
+        action="append",
+        default=[],
+        metavar="[NAME=]FILE",
+        help="score a COCO results file too; files with one name count as its seeds",
+    )
+    parser.add_argument("--jobs", type=int, default=1, help="runs at once on each machine's CPU")
+    parser.add_argument("--ray", metavar="ADDRESS", help="run on a Ray cluster, or on `local`")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    if not args.data or not (args.configs or args.peer):
+        raise UserError("compare needs --data DIR, and at least one config or --peer.")
+    for flag in ("epochs", "minutes", "jobs"):
+        if (value := getattr(args, flag)) is not None and not 0 < value < 1e9:
+            raise UserError(f"--{flag} {value}: expected a positive number.")
+    if not all(0 <= seed < 2**32 for seed in args.seeds):
+        raise UserError("--seeds: expected whole numbers from 0 up.")
+    peers: dict[str, list[Path]] = {}
+    for text in args.peer:
+        name, _, file = ("", "", text) if Path(text).exists() else text.rpartition("=")
+        peers.setdefault(name or file, []).append(Path(file).expanduser())
+
+    from sar_aircraft.comparison.compare import compare
+    from sar_aircraft.comparison.plan import Conditions
+
+    conditions = Conditions(
+        args.data, args.seeds, args.epochs, args.minutes, args.recipe, config_options(args)
+    )
+    say = partial(print, flush=True)
+    faults = compare(
+        args.configs, peers, conditions, args.work_dir, jobs=args.jobs, ray=args.ray, say=say
+    )
+    if faults:
+        failed, fault = next(iter(faults.items()))
+        raise UserError(f"{len(faults)} runs failed and are not in the tables. {failed}: {fault}")
+    print(f"Markdown, CSV, LaTeX and plots: {args.work_dir}")

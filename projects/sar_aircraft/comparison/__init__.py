@@ -1,0 +1,1 @@
+"""Train and test several configs alike, and set their scores side by side."""

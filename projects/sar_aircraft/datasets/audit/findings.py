@@ -1,0 +1,79 @@
+"""A data set's repeats, leaks between splits and conflicting labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sar_aircraft.datasets.audit.links import (
+    Conflict,
+    Link,
+    both_ways,
+    conflicts_along,
+    group_numbers,
+)
+from sar_aircraft.datasets.audit.search import find_links
+from sar_aircraft.datasets.labels import SPLITS, UNLISTED, LabelSet, Sample
+
+
+@dataclass(frozen=True)
+class Audit:
+    samples: list[Sample]
+    splits: list[str]
+    """Of each sample. An image that two splits list is there twice."""
+    links: list[Link]
+
+    @classmethod
+    def of(cls, labels: LabelSet) -> "Audit":
+        named = [(s, name) for name in (*SPLITS, UNLISTED) for s in labels.splits.get(name, ())]
+        samples, splits = [sample for sample, _ in named], [name for _, name in named]
+        first_listing: dict[str, int] = {}
+        listed_twice = [
+            Link.shifted(first, index, "identical", (0, 0))
+            for index, sample in enumerate(samples)
+            if (first := first_listing.setdefault(sample.name, index)) != index
+        ]
+        by_pair = {link[:2]: link for link in (*find_links(samples, splits), *listed_twice)}
+        return cls(samples, splits, list(by_pair.values()))
+
+    @cached_property
+    def groups(self) -> list[list[int]]:
+        """Images that are linked, however indirectly; the largest first, and none of one image."""
+        members: dict[int, list[int]] = {}
+        for index, number in enumerate(group_numbers(len(self.samples), self.links).tolist()):
+            members.setdefault(number, []).append(index)
+        return sorted(
+            (group for group in members.values() if len(group) > 1), key=len, reverse=True
+        )
+
+    def crosses_splits(self, link: Link) -> bool:
+        splits = {self.splits[link.first], self.splits[link.second]}
+        return len(splits) == 2 and UNLISTED not in splits
+
+    @cached_property
+    def leaking(self) -> dict[str, list[int]]:
+        """By split, the images that share pixels or objects with another split."""
+        ends = sorted({end for link in self.links if self.crosses_splits(link) for end in link[:2]})
+        names = [name for name in SPLITS if name in self.splits]
+        return {name: [index for index in ends if self.splits[index] == name] for name in names}
+
+    @cached_property
+    def conflicts(self) -> list[Conflict]:
+        """Each once, though several links may show it."""
+        distinct = {
+            (conflict.link.second, *conflict.names, *conflict.box.round(-1)): conflict
+            for link in self.links
+            for conflict in conflicts_along(link, self.samples)
+        }
+        return list(distinct.values())
+
+
+def seen_regions(trained: Sequence[Sample], scored: Sequence[Sample]) -> list[np.ndarray]:
+    """For each scored image, the (N, 4) parts of it that a training image shows too."""
+    samples = [*trained, *scored]
+    regions: list[list[np.ndarray]] = [[] for _ in scored]
+    for link in both_ways(find_links(samples, [0] * len(trained) + [1] * len(scored))):
+        if link.first < len(trained) <= link.second:
+            regions[link.second - len(trained)].append(link.shared_region(samples))
+    return [np.array(each).reshape(-1, 4) for each in regions]

@@ -1,0 +1,44 @@
+"""All links among some images. They are remembered, as reading every pixel takes a while."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from sar_aircraft.datasets.audit.constellations import box_links
+from sar_aircraft.datasets.audit.links import Link
+from sar_aircraft.datasets.audit.pixels import pixel_links
+from sar_aircraft.datasets.labels import Sample
+from sar_aircraft.files import content_key, write_text_whole
+
+_METHOD = b"1"  # Raise it with any change to what the search finds.
+
+
+def find_links(samples: Sequence[Sample], sides: Sequence[object] | None = None) -> list[Link]:
+    """At most one for a pair. An image is linked directly to each other side that repeats it."""
+    numbers = np.unique(np.array(sides or [0] * len(samples)), return_inverse=True)[1]
+    if not any(sample.has_image for sample in samples):
+        return _search(samples, numbers)
+    digest = hashlib.sha256(_METHOD + numbers.tobytes())
+    for sample in samples:
+        key = sample.has_image and content_key(sample.image)
+        digest.update(f"/{key} {sample.width} {sample.height}".encode() + sample.boxes.tobytes())
+    path = user_cache_path("sar-aircraft") / "links" / f"{digest.hexdigest()}.json"
+    with suppress(OSError, ValueError):
+        rows = json.loads(path.read_bytes())
+        return [Link(first, second, kind, np.array(matrix)) for first, second, kind, matrix in rows]
+    links = _search(samples, numbers)
+    with suppress(OSError):  # A read-only home only makes the next search as slow as this one.
+        write_text_whole(path, json.dumps([(*link[:3], link.matrix.tolist()) for link in links]))
+    return links
+
+
+def _search(samples: Sequence[Sample], sides: np.ndarray) -> list[Link]:
+    by_pair: dict[tuple[int, int], Link] = {}
+    for link in chain(pixel_links(samples, sides), box_links(samples, sides)):
+        by_pair.setdefault((link.first, link.second), link)
+    return list(by_pair.values())

@@ -1,0 +1,67 @@
+"""DOTA's text: four corners, a class and a difficulty on each line."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from sar_aircraft.datasets.class_names import canonical_name
+from sar_aircraft.datasets.formats.layout import Layout, read_lines
+from sar_aircraft.datasets.formats.output import Output, four_corners, number_text
+from sar_aircraft.datasets.formats.samples import Placed, add_sample, open_sample
+from sar_aircraft.datasets.labels import LabelSet, outlined
+from sar_aircraft.datasets.problems import LabelError, Place, parse_number
+
+_HEADERS = ("imagesource", "gsd", "acquisition")
+
+
+def holds_dota(files: list[Path]) -> bool:
+    """YOLO's lines are numbers alone, and DOTA's ninth word is a name."""
+    for path in files:
+        if any(part.lower().startswith(("labeltxt", "annfiles")) for part in path.parts[-3:-1]):
+            return True
+        if words := path.read_text("utf-8-sig", "replace").strip().partition("\n")[0].split():
+            is_named = len(words) > 8 and not words[8].lstrip("-").replace(".", "").isdigit()
+            return is_named or words[0].lower().startswith(_HEADERS)
+    return False
+
+
+def read(layout: Layout) -> LabelSet:
+    labels = LabelSet(layout.root, "dota")
+    for path, splits in layout.splits_of(layout.label_files(".txt"), labels).items():
+        with labels.going_on():
+            lines = read_lines(path)
+            header = [line for _, line in lines if line.lower().startswith(_HEADERS)]
+            extras = {"dota": header} if header else {}
+            image = layout.image_of(path)
+            size = layout.kept_sizes.get(image.stem, ())
+            sample = open_sample(labels, image, Place(path), size, extras=extras)
+            rows = [(place, line) for place, line in lines if line not in header]
+            add_sample(labels, splits, sample, list(_objects(rows, labels)))
+    return labels
+
+
+def _objects(rows: list[tuple[Place, str]], labels: LabelSet) -> Iterator[Placed]:
+    for place, line in rows:
+        with labels.going_on():
+            words = line.split()
+            if len(words) < 9:
+                raise LabelError(
+                    place,
+                    f"found {len(words)} values, expected `x1 y1 x2 y2 x3 y3 x4 y4 class "
+                    "difficult`. Mend the label.",
+                )
+            corners = [parse_number(word, place) for word in words[:8]]
+            level = words.pop() if len(words) > 9 and words[-1] in ("0", "1", "2") else "0"
+            name = canonical_name(" ".join(words[8:]))
+            extras = {"dota": level} if level == "2" else {}  # 2 marks what tiling has cut.
+            yield place, outlined(name, corners, difficult=level != "0", extras=extras)
+
+
+def write(output: Output) -> None:
+    for split, stem, sample in output.each():
+        output.place_image(sample, f"{split}/images/{stem}")
+        lines = list(sample.extras.get("dota", ()))
+        for found in sample.objects:
+            corners = " ".join(map(number_text, four_corners(found)))
+            level = found.extras.get("dota", int(found.difficult))
+            lines.append(f"{corners} {'-'.join(found.name.split())} {level}")
+        output.write(f"{split}/labelTxt/{stem}.txt", "".join(f"{line}\n" for line in lines))

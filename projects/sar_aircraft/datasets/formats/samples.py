@@ -1,0 +1,106 @@
+"""What every reader does with an image and its objects, once it has parsed them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from sar_aircraft.datasets.labels import Box, LabelledObject, LabelSet, Sample
+from sar_aircraft.datasets.problems import LabelError, Place
+from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.raster import image_size
+
+Placed: TypeAlias = tuple[Place, LabelledObject]
+
+GUESSED_SIDE = 1000
+
+
+def image_fault(image: Path, error: UserError) -> LabelError:
+    return LabelError(Place(image), str(error).removeprefix(f"{image}: "))
+
+
+def open_sample(
+    labels: LabelSet,
+    image: Path,
+    place: Place,
+    stated_size: Sequence[object] = (),
+    **fields: Any,
+) -> Sample:
+    """An image with no objects yet. Its own size overrules the one stated in the labels."""
+    size = stated = _as_size(stated_size)
+    has_image = False
+    if image.exists():
+        try:
+            size, has_image = image_size(image), True
+        except UserError as error:
+            labels.problems.append(image_fault(image, error).problem)
+        if stated and stated != size:
+            labels.note(place, f"states a size of {stated}; that of the image, {size}, is used.")
+    else:
+        labels.missing_images.append((place, image))
+    name = (
+        image.relative_to(labels.root) if image.is_relative_to(labels.root) else image
+    ).as_posix()
+    width, height = size or (GUESSED_SIDE, GUESSED_SIDE)
+    return Sample(
+        name, image, width, height, (), has_image=has_image, has_size=bool(size), **fields
+    )
+
+
+def add_sample(
+    labels: LabelSet, splits: Sequence[str], sample: Sample, objects: Sequence[Placed]
+) -> None:
+    kept = []
+    for place, found in objects:
+        with labels.going_on():
+            if _is_usable(labels, place, found.box, sample):
+                kept.append(found)
+                labels.first_uses.setdefault(found.name, place)
+    seen: dict[Box, LabelledObject] = {}
+    for place, found in objects:
+        if (earlier := seen.setdefault(found.box, found)) is not found:
+            labels.note(place, f"this {found.name} repeats the box of a {earlier.name} before it.")
+    sample = replace(sample, objects=tuple(kept))
+    if not sample.has_image and kept and not labels.in_fractions:
+        # With no image to say otherwise, it is the size that gives way.
+        width, height = (max(found.box[side] for found in kept) for side in (2, 3))
+        if not sample.has_size or any(_is_outside(found.box, sample) for found in kept):
+            width, height = max(sample.width, width), max(sample.height, height)
+            sample = replace(
+                sample, width=math.ceil(width), height=math.ceil(height), has_size=False
+            )
+    for split in splits:
+        labels.splits.setdefault(split, []).append(sample)
+
+
+def _as_size(stated: Sequence[object]) -> tuple[int, int] | None:
+    try:
+        width, height = (round(float(str(side))) for side in stated)
+    except (ValueError, OverflowError):
+        return None
+    return (width, height) if min(width, height) > 0 else None
+
+
+def _is_outside(box: Box, sample: Sample) -> bool:
+    x1, y1, x2, y2 = box
+    return x2 <= 0 or y2 <= 0 or x1 >= sample.width or y1 >= sample.height
+
+
+def _is_usable(labels: LabelSet, place: Place, box: Box, sample: Sample) -> bool:
+    x1, y1, x2, y2 = box
+    if x2 > x1 and y2 > y1 and not (sample.has_size and _is_outside(box, sample)):
+        return True
+    shown = f"the box ({x1:g}, {y1:g}, {x2:g}, {y2:g})"
+    if x2 < x1 or y2 < y1:
+        raise LabelError(
+            place, f"{shown} is inside out; expected x1 < x2 and y1 < y2. Mend the label."
+        )
+    if x2 == x1 or y2 == y1:
+        labels.note(place, f"{shown} has no area and is left out.")
+        return False
+    shown += f" lies outside its {sample.width} x {sample.height} px image"
+    if not sample.has_image:
+        labels.note(place, f"{shown}, if that stated size is right.")
+        return True
+    raise LabelError(place, f"{shown}. Mend the label, or check that the image was not resized.")

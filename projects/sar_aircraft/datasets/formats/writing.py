@@ -1,0 +1,50 @@
+"""Write a data set into a new folder, and prove it by reading it back."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from sar_aircraft.datasets.formats import coco, dota, folders, kept, xml, yolo
+from sar_aircraft.datasets.formats.output import Output
+from sar_aircraft.datasets.formats.reading import inspect_labels
+from sar_aircraft.datasets.labels import LabelSet
+from sar_aircraft.errors import UserError
+from sar_aircraft.files import folder_written_whole
+
+WRITERS: dict[str, Callable[[Output], None]] = {
+    "voc": xml.write_voc,
+    "gaofen": xml.write_gaofen,
+    "yolo": yolo.write,
+    "yolo-obb": partial(yolo.write, oriented=True),
+    "coco": coco.write,
+    "dota": dota.write,
+    "folders": folders.write,
+}
+
+
+def write_labels(
+    labels: LabelSet, folder: Path, format: str, *, link_images: bool = False
+) -> Counter[str]:
+    """Gives how much of what the format has no place for, and went into the side file."""
+    labels.require_no_errors()
+    if folder.resolve().is_relative_to(labels.root):
+        raise UserError(f"{folder}: lies inside the data set, and would be read as part of it.")
+    with folder_written_whole(folder) as scratch:
+        output = Output(labels, scratch, link_images)
+        if format == "coco" or labels.in_fractions != format.startswith("yolo"):
+            output.require_sizes()
+        WRITERS[format](output)
+        if format == "folders" and not all(map(folders.is_chip, labels.samples)):
+            return Counter()
+        if format not in ("voc", "coco"):  # These two state the size of an absent image.
+            kept.keep_sizes(scratch, output.written)
+        written = inspect_labels(scratch)
+        counts = {sample.image.stem: len(sample.objects) for sample in written.samples}
+        for name, sample in output.written.items():
+            if counts.get(name) != len(sample.objects):
+                raise UserError(
+                    f"{sample.image}: its labels do not read back whole as {format}. "
+                    f"{' '.join(written.shown_notes(1)).replace(str(scratch), str(folder))}"
+                )
+        return kept.keep_differences(labels, output.written, written, output.classes)

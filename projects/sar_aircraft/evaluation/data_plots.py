@@ -1,0 +1,103 @@
+"""Pictures of a data set: its boxes' shapes, a contact sheet, and the audit's evidence."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from sar_aircraft.boxes import box_sizes
+from sar_aircraft.datasets.audit.findings import Audit
+from sar_aircraft.datasets.audit.links import Link
+from sar_aircraft.datasets.labels import Sample
+from sar_aircraft.evaluation.plots import colour_of, draw_box, plain_text, save
+from sar_aircraft.imagery.model_input import load_grey
+from sar_aircraft.imagery.scene import resized
+
+_SHOWN_SIDE = 480
+_SHEET = (3, 4)
+_PAIRS = 4
+_MOST_NAMED_BOXES = 12
+_MOST_DOTS = 5000
+
+
+def evenly_spaced(count: int, most: int) -> list[int]:
+    return np.linspace(0, count - 1, min(count, most), dtype=int).tolist()
+
+
+@plain_text
+def plot_box_shapes(samples: Sequence[Sample], classes: Sequence[str], path: Path) -> None:
+    sizes = box_sizes(np.concatenate([sample.boxes for sample in samples]))
+    numbers = {name: label for label, name in enumerate(classes)}
+    labels = np.array([numbers[found.name] for sample in samples for found in sample.objects])
+    figure = Figure(figsize=(13, 8), layout="constrained")
+    (counts, sides), (roots, ratios) = figure.subplots(2, 2)
+    colours = np.array([*map(colour_of, range(len(classes)))])
+    totals = np.bincount(labels, minlength=len(classes))
+    counts.bar_label(counts.barh(classes[:40], totals[:40], color=colours[:40]))
+    counts.set(xlabel="Boxes", ylim=(min(len(classes), 40) - 0.4, -0.6))
+    shown = evenly_spaced(len(sizes), _MOST_DOTS)
+    sides.scatter(*sizes[shown].T, s=4, c=colours[labels[shown]], linewidths=0)
+    sides.set(xlabel="Width (px)", ylabel="Height (px)")
+    roots.hist(np.sqrt(sizes.prod(1)), 40)
+    roots.set(xlabel="Size: the root of the area (px)", ylabel="Boxes")
+    ratios.hist(sizes[:, 0] / sizes[:, 1], 40)
+    ratios.set(xlabel="Aspect ratio: width / height", ylabel="Boxes")
+    save(figure, path)
+
+
+@plain_text
+def plot_contact_sheet(samples: Sequence[Sample], classes: Sequence[str], path: Path) -> None:
+    figure, panels = _panels(*_SHEET)
+    for axes, index in zip(panels, evenly_spaced(len(samples), len(panels)), strict=False):
+        _show(axes, samples[index], classes, samples[index].name)
+    save(figure, path)
+
+
+@plain_text
+def plot_pairs(
+    audit: Audit,
+    links: Sequence[Link],
+    classes: Sequence[str],
+    title: str,
+    path: Path,
+    disputed: Sequence[np.ndarray] = (),
+) -> None:
+    """Some of the links, a column each, with what is shared, or `disputed`, framed in both."""
+    chosen = evenly_spaced(len(links), _PAIRS)
+    figure, panels = _panels(2, len(chosen))
+    for column, index in enumerate(chosen):
+        link = links[index]
+        region = disputed[index] if disputed else link.shared_region(audit.samples)
+        ends = ((link.first, link.reversed().carry(region)[0]), (link.second, region))
+        for axes, (end, (x1, y1, x2, y2)) in zip(panels[column :: len(chosen)], ends, strict=True):
+            _show(
+                axes, audit.samples[end], classes, f"{audit.splits[end]}: {audit.samples[end].name}"
+            )
+            axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, color="gold", ls="--"))
+    figure.suptitle(f"{title} ({len(chosen)} of {len(links)})", fontsize=10, wrap=True)
+    save(figure, path)
+
+
+def _panels(rows: int, columns: int) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(3.6 * columns, 3.6 * rows + 0.5))
+    margins = {"left": 0.01, "right": 0.99, "bottom": 0.01, "top": 0.91, "wspace": 0.04}
+    panels = list(figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins).flat)
+    for axes in panels:
+        axes.set_axis_off()
+    return figure, panels
+
+
+def _show(axes: Axes, sample: Sample, classes: Sequence[str], title: str) -> None:
+    """An absent image shows as dark grey, under its boxes."""
+    pixels = load_grey(sample.image) if sample.has_image else np.full((1, 1), 40, np.uint8)
+    shrink = min(1, _SHOWN_SIDE / max(pixels.shape))
+    height, width = (max(1, round(side * shrink)) for side in pixels.shape)
+    extent = (0, sample.width, sample.height, 0)
+    axes.imshow(resized(pixels, width, height), "gray", vmin=0, vmax=255, extent=extent)
+    axes.set_title(title[-60:], fontsize=8, pad=10)
+    for found in sample.objects:
+        text = found.name if len(sample.objects) <= _MOST_NAMED_BOXES else ""
+        draw_box(axes, np.array(found.box), text, classes.index(found.name))

@@ -1,0 +1,124 @@
+"""Detections as a COCO results file: ours to write, and anyone's to read."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from sar_aircraft.boxes import Detections, box_sizes
+from sar_aircraft.datasets.class_names import canonical_name
+from sar_aircraft.datasets.formats.coco import parse_json
+from sar_aircraft.datasets.labels import Sample
+from sar_aircraft.datasets.problems import LabelError, Place, parse_number
+
+Record = dict[str, Any]
+
+
+def coco_results(
+    samples: Sequence[Sample],
+    found: Sequence[Detections],
+    classes: Sequence[str],
+    category_ids: Mapping[str, int],
+) -> list[Record]:
+    """With a COCO set's own ids; else images and classes are numbered from 1."""
+    ids = category_ids or {name: index for index, name in enumerate(classes, 1)}
+    return [
+        {
+            "image_id": number if sample.coco_id is None else sample.coco_id,
+            "file_name": sample.name,
+            "category_id": ids[classes[label]],
+            "category": classes[label],
+            "bbox": [*box[:2].tolist(), *box_sizes(box).tolist()],
+            "score": float(confidence),
+        }
+        for number, (sample, each) in enumerate(zip(samples, found, strict=True), 1)
+        for box, label, confidence in zip(each.boxes, each.labels, each.scores, strict=True)
+        if classes[label] in ids
+    ]
+
+
+def read_results(
+    path: Path, samples: Sequence[Sample], classes: Sequence[str], category_ids: Mapping[str, int]
+) -> list[Detections]:
+    """By sample. Names of images and classes count before ids, which tools give as they please."""
+    records = _records(path)
+    images = _image_index(samples, records)
+    labels = _class_index(classes, category_ids, records, Place(path))
+    rows: list[list[list[float]]] = [[] for _ in samples]
+    for number, record in enumerate(records, 1):
+        place = Place(path, part=f"result {number}")
+        name, category = record.get("file_name", record["image_id"]), _category(record)
+        if (image := next((images[k] for k in _spellings(name) if k in images), None)) is None:
+            raise LabelError(
+                place,
+                f"its image {name} is not one of the {len(samples)} that are scored, or "
+                "several are named so. Give results for the split that is compared on.",
+            )
+        if category not in labels:
+            raise LabelError(place, f"its class {category} is none of {', '.join(labels)}.")
+        x, y, width, height, score = (
+            parse_number(value, place) for value in (*record["bbox"], record["score"])
+        )
+        rows[image].append([x, y, x + width, y + height, score, labels[category]])
+    tables = (np.array(each).reshape(-1, 6) for each in rows)
+    return [Detections(t[:, :4], t[:, 4], t[:, 5].astype(np.int64)) for t in tables]
+
+
+def _records(path: Path) -> list[Record]:
+    _, document = parse_json(path)
+    try:
+        if isinstance(document, dict):  # A data set with scores, as `detect` writes.
+            files = {image["id"]: image["file_name"] for image in document["images"]}
+            names = {category["id"]: category["name"] for category in document["categories"]}
+            document = [
+                each
+                | {"file_name": files[each["image_id"]], "category": names[each["category_id"]]}
+                for each in document["annotations"]
+            ]
+        needed = {"image_id", "category_id", "score"}
+        if all(len(each["bbox"]) == 4 and needed <= each.keys() for each in document):
+            return document
+    except (KeyError, TypeError):
+        pass
+    raise LabelError(
+        Place(path), "expected COCO results: a list of image_id, category_id, bbox and score."
+    )
+
+
+def _spellings(name: object) -> list[str]:
+    """The most exact first. Ultralytics turns the name 000011.jpg into the id 11."""
+    path = PureWindowsPath(str(name))
+    tails = ["/".join(path.parts[start:]) for start in range(len(path.parts))]
+    return [*tails, str(name), path.stem, path.stem.lstrip("0") or "0"]
+
+
+def _image_index(samples: Sequence[Sample], records: list[Record]) -> dict[str, int | None]:
+    named = any("file_name" in record for record in records)
+    by_id = not named and all(sample.coco_id is not None for sample in samples)
+    index: dict[str, int | None] = {}
+    for number, sample in enumerate(samples):
+        for key in [str(sample.coco_id)] if by_id else _spellings(sample.name):
+            index[key] = number if index.get(key, number) == number else None
+    return index
+
+
+def _category(record: Record) -> str:
+    return canonical_name(record.get("category", record["category_id"]))
+
+
+def _class_index(
+    classes: Sequence[str], category_ids: Mapping[str, int], records: list[Record], place: Place
+) -> dict[str, int]:
+    if all("category" in record for record in records):
+        return {name: label for label, name in enumerate(classes)}
+    if category_ids:
+        return {str(number): classes.index(name) for name, number in category_ids.items()}
+    used = set(map(_category, records))
+    if "0" not in used and str(len(classes)) not in used:
+        raise LabelError(
+            place,
+            f"its category_id could count {', '.join(classes)} from 0 or from 1. Add each "
+            "result's class name as `category`, or convert the data set to COCO.",
+        )
+    return {str(label + ("0" not in used)): label for label in range(len(classes))}

@@ -1,0 +1,69 @@
+"""ONNX graphs on the engines that need no torch."""
+
+import importlib.util
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol
+
+import numpy as np
+
+from sar_aircraft.errors import UserError
+
+BACKENDS = ("auto", "openvino", "onnxruntime", "torch", "cuda")
+
+
+class Engine(Protocol):
+    name: str
+
+    def outputs(self, array: np.ndarray) -> AbstractContextManager[Sequence[np.ndarray]]:
+        """The graph's outputs, which may be written over once the block ends."""
+
+
+class OpenVino:
+    name = "openvino"
+
+    def __init__(self, content: bytes) -> None:
+        import openvino
+
+        core = openvino.Core()
+        # Unless told, it computes in bfloat16 where it can, which moves boxes and scores.
+        options = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+        compiled = core.compile_model(core.read_model(content), "CPU", options)
+        self._request, self._lock = compiled.create_infer_request(), threading.Lock()
+
+    @contextmanager
+    def outputs(self, array: np.ndarray) -> Iterator[Sequence[np.ndarray]]:
+        with self._lock:
+            yield self._request.infer([array], share_inputs=True, share_outputs=True).to_tuple()
+
+
+class OnnxRuntime:
+    name = "onnxruntime"
+
+    def __init__(self, content: bytes) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        # Its arena and memory plans grow with each new tile shape.
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+        options.log_severity_level = 3
+        self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+
+    @contextmanager
+    def outputs(self, array: np.ndarray) -> Iterator[Sequence[np.ndarray]]:
+        yield self._session.run(None, {self._session.get_inputs()[0].name: array})
+
+
+# Fastest first.
+_ENGINES: dict[str, Callable[[bytes], Engine]] = {"openvino": OpenVino, "onnxruntime": OnnxRuntime}
+
+
+def engine_for(backend: str) -> Callable[[bytes], Engine] | None:
+    """None for the back ends that run on torch."""
+    if backend not in BACKENDS:
+        raise UserError(f"Back end {backend!r}: expected one of {', '.join(BACKENDS)}.")
+    names = [n for n in _ENGINES if backend in ("auto", n) and importlib.util.find_spec(n)]
+    if not names and backend in _ENGINES:
+        raise UserError(f"The back end {backend} is not installed: pip install {backend}")
+    return _ENGINES[names[0]] if names else None

@@ -1,0 +1,1 @@
+"""From a recogniser network's outputs to types: kernel SVM, templates, calibration. No torch."""

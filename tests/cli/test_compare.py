@@ -1,0 +1,68 @@
+import csv
+import json
+
+import pytest
+from builders import FAST, TINY, coco, only_message, run, write
+
+from sar_aircraft.comparison.plan import Conditions, load_configs
+from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.datasets.splits import make_splits
+from sar_aircraft.errors import UserError
+
+
+def rows_of(path):
+    return {row["Model"]: row for row in csv.DictReader(path.read_text().splitlines())}
+
+
+def test_compare_trains_scores_resumes_and_survives_a_failed_run(scenes, tmp_path, capsys):
+    base = "_base_ = 'sar_aircraft::fast/compact.py'\n"
+    good = write(tmp_path / "50%_good.py", base)
+    bad = write(tmp_path / "bad.py", base + "model = dict(neck=dict(type='Nothing'))")
+    work = tmp_path / "work"
+    common = ("--data", scenes, "--work-dir", work, "--seeds", 0, "--cfg-options", *TINY[FAST])
+    assert run("compare", good, bad, "--epochs", 1, "--jobs", 2, "--ray", "local", *common) == 1
+    assert "bad, seed 0" in capsys.readouterr().err
+    metrics = json.loads((work / "50%_good/seed0/test/metrics.json").read_text())
+    (row,) = rows_of(work / "table3.csv").values()
+    assert float(row["mAP50"]) == pytest.approx(metrics["mAP50"], abs=1e-5)
+    assert float(row["FPS"]) > 0
+    assert r"50\%\_good & " in (work / "table3.tex").read_text()
+    assert (work / "accuracy_latency.png").exists()
+
+    assert run("compare", good, "--epochs", 1, *common) == 0
+    assert "0 of 1 runs to do" in capsys.readouterr().out
+    assert run("compare", good, "--epochs", 2, *common) == 1
+    assert "other settings" in only_message(capsys)
+
+
+def test_a_peer_s_results_are_matched_by_name_or_by_id(scenes, tmp_path, capsys):
+    labels = read_labels(scenes)
+    (sample,) = make_splits(labels, 0)["test"].samples
+    exact = [
+        {"image_id": sample.image.stem, "category_id": 0, "category": name, "score": 0.9}
+        | {"bbox": [x1, y1, x2 - x1, y2 - y1]}
+        for name, (x1, y1, x2, y2), *_ in sample.objects
+    ]
+    files = [write(tmp_path / f"{n}.json", json.dumps(each)) for n, each in enumerate((exact, []))]
+    peers = ("--peer", f"=exact={files[0]}", "--peer", f"blind={files[1]}")
+    assert run("compare", *peers, "--data", scenes, "--work-dir", tmp_path / "a") == 0
+    assert rows_of(tmp_path / "a/table3.csv")["'=exact"]["mAP50-95"] == "1.0"
+    assert rows_of(tmp_path / "a/gains.csv")["blind"]["mAP50 verdict"] == "worse"
+
+    data = coco(coco(tmp_path / "coco"), "val", ids=(5, 6))
+    one = [{"image_id": 0, "category_id": 5, "bbox": [100, 10, 60, 80], "score": 1}]
+    peer = write(tmp_path / "ids.json", json.dumps(one))
+    assert run("compare", "--peer", f"p={peer}", "--data", data, "--work-dir", tmp_path / "b") == 0
+    row = rows_of(tmp_path / "b/table2.csv")["p"]
+    assert (row["Boeing737 AP50"], row["A220 AP50"]) == ("1.0", "0.0")
+    capsys.readouterr()
+    assert run("compare", "--peer", peer, "--data", scenes, "--work-dir", tmp_path / "c") == 1
+    assert "from 0 or from 1" in only_message(capsys)
+
+
+def test_unequal_budgets_are_refused_and_a_recipe_levels_them(tmp_path):
+    names = [FAST, "ablation/2_mfaf.py"]
+    with pytest.raises(UserError, match="60 in compact, 400 in 2_mfaf"):
+        load_configs(names, Conditions(tmp_path, [0], None, None, None, {}))
+    cfg = load_configs(names, Conditions(tmp_path, [0], None, None, FAST, {}))["2_mfaf"]
+    assert (cfg.model.neck.fusion.type, cfg.optim_wrapper.optimizer.type) == ("MFAF", "ConvMuon")
