@@ -19,6 +19,6 @@ train_dataloader = dict(
         floor=0.3,
         flip_y=0.5,
         transpose=0.5,
-    )
+    ),
 )
 train_cfg = dict(max_epochs=6)

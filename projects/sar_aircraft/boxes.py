@@ -1,9 +1,11 @@
 """Upright boxes: rows of (x1, y1, x2, y2) in pixels from the image's top left corner."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+
+from sar_aircraft import rotated
 
 
 def box_sizes(boxes: np.ndarray) -> np.ndarray:
@@ -36,6 +38,17 @@ def covered(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return intersections(first, second) / np.maximum(box_areas(first), 1e-12)
 
 
+def shape_ious(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of upright boxes, or of rotated ones, which have five columns."""
+    if first.shape[-1] == 4:
+        return ious(first, second)
+    # Most pairs lie far apart, and need no more than a look at their envelopes.
+    near = intersections(rotated.envelopes(first), rotated.envelopes(second)) > 0
+    result = np.zeros(near.shape)
+    result[near] = rotated.ious(*(boxes[near] for boxes in np.broadcast_arrays(first, second)))
+    return result
+
+
 @dataclass(frozen=True)
 class Detections:
     """What a model found in one image."""
@@ -43,25 +56,56 @@ class Detections:
     boxes: np.ndarray
     scores: np.ndarray
     labels: np.ndarray
+    rotated: np.ndarray | None = None
+    """From a rotated model. `boxes` are then their envelopes."""
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, which: np.ndarray) -> "Detections":
-        return Detections(self.boxes[which], self.scores[which], self.labels[which])
+        turned = None if self.rotated is None else self.rotated[which]
+        return Detections(self.boxes[which], self.scores[which], self.labels[which], turned)
+
+    @property
+    def shapes(self) -> np.ndarray:
+        return self.boxes if self.rotated is None else self.rotated
 
     @staticmethod
-    def above(scores: np.ndarray, boxes: np.ndarray, min_score: float) -> "Detections":
-        """From a network's (N, classes) scores and (N, 4) boxes."""
+    def of(shapes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> "Detections":
+        if shapes.shape[1] == 4:
+            return Detections(shapes, scores, labels)
+        usual = rotated.in_usual_form(shapes.astype(np.float64))
+        return Detections(rotated.envelopes(usual), scores, labels, usual)
+
+    @staticmethod
+    def above(scores: np.ndarray, shapes: np.ndarray, min_score: float) -> "Detections":
+        """From a network's (N, classes) scores and (N, 4 or 5) boxes."""
         cells, labels = np.divmod(np.flatnonzero(scores >= min_score), scores.shape[1])
-        return Detections(boxes[cells], scores[cells, labels], labels)
+        return Detections.of(shapes[cells], scores[cells, labels], labels)
 
     @staticmethod
-    def joined(parts: "Sequence[Detections]") -> "Detections":
+    def joined(parts: "Sequence[Detections]", columns: int = 4) -> "Detections":
         if not parts:
-            return Detections(np.zeros((0, 4)), np.zeros(0, np.float32), np.zeros(0, np.int64))
-        columns = zip(*((part.boxes, part.scores, part.labels) for part in parts), strict=True)
-        return Detections(*map(np.concatenate, columns))
+            nothing = np.zeros((0, columns)), np.zeros(0, np.float32), np.zeros(0, np.int64)
+            return Detections.of(*nothing)
+        each = zip(*((part.shapes, part.scores, part.labels) for part in parts), strict=True)
+        return Detections.of(*map(np.concatenate, each))
 
     def best_first(self) -> "Detections":
         return self[np.argsort(-self.scores, kind="stable")]
+
+    def shifted(self, x: float, y: float) -> "Detections":
+        shift = (x, y, x, y) if self.rotated is None else (x, y, 0, 0, 0)
+        return Detections.of(self.shapes + np.array(shift, np.float64), self.scores, self.labels)
+
+    def scaled(self, factors: np.ndarray) -> "Detections":
+        """By one factor along x and one along y."""
+        if self.rotated is None:
+            return replace(self, boxes=self.boxes * np.tile(factors, 2))
+        return Detections.of(
+            rotated.transformed(self.rotated, np.diag(factors)), self.scores, self.labels
+        )
+
+    def clipped(self, size: np.ndarray) -> "Detections":
+        """A rotated box stays whole: cut, it would be no rectangle."""
+        return replace(self, boxes=self.boxes.clip(0, np.tile(size, 2)))

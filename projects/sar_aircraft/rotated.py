@@ -8,6 +8,8 @@ It runs from the x axis to the side w, clockwise on screen, where y points down:
     y v     w
 """
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -63,3 +65,49 @@ def transformed(
     centres = (matrices * boxes[..., None, :2]).sum(-1) + shifts
     shapes = np.stack([boxes[..., 2] * growth, across, np.arctan2(y, x)], -1)
     return in_usual_form(np.concatenate([centres, shapes], -1))
+
+
+def ious(first: Any, second: Any, xp: Any = np) -> Any:
+    """The two broadcast. With `xp=torch` this takes tensors, and has gradients.
+
+    In the first box's frame, pressing the second's outline into the first leaves a path around
+    exactly what they share. So its area is a sum over four edges, with no polygon to build.
+    """
+    cos, sin = xp.cos(first[..., 4:]), xp.sin(first[..., 4:])
+    right, down = second[..., :1] - first[..., :1], second[..., 1:2] - first[..., 1:2]
+    turn = second[..., 4:] - first[..., 4:]
+    along, across = second[..., 2:3] / 2, second[..., 3:4] / 2
+    # Of each edge of the second box: where it starts, and how far it goes.
+    x, step_x = _edges(right * cos + down * sin, along * xp.cos(turn), -across * xp.sin(turn), xp)
+    y, step_y = _edges(down * cos - right * sin, along * xp.sin(turn), across * xp.cos(turn), xp)
+    half_width, half_height = first[..., 2:3] / 2, first[..., 3:4] / 2
+
+    start, end = (share.clip(0, 1) for share in _crossings(y, step_y, half_height, xp))
+    bends = (share.clip(start, end) for share in _crossings(x, step_x, half_width, xp))
+    shares = (start, *bends, end)
+    pressed = [(x + share * step_x).clip(-half_width, half_width) for share in shares]
+    strips = sum((shares[i + 1] - shares[i]) * (pressed[i] + pressed[i + 1]) for i in range(3))
+    areas = first[..., 2] * first[..., 3], second[..., 2] * second[..., 3]
+    shared = xp.minimum((strips * step_y).sum(-1).clip(min=0) / 2, xp.minimum(*areas))
+    return shared / (areas[0] + areas[1] - shared).clip(min=1e-12)
+
+
+def _edges(centre: Any, along: Any, across: Any, xp: Any) -> tuple[Any, Any]:
+    corners = [centre - along - across, centre + along - across]
+    corners += [centre + along + across, centre - along + across]
+    starts = xp.concatenate(corners, -1)
+    return starts, xp.concatenate([*corners[1:], corners[0]], -1) - starts
+
+
+def _crossings(start: Any, step: Any, half: Any, xp: Any) -> tuple[Any, Any]:
+    """At what shares of its length an edge enters and leaves the band from -half to half."""
+    step = xp.where(xp.abs(step) < 1e-9, 1e-9, step)
+    middle, reach = -start / step, half / xp.abs(step)
+    return middle - reach, middle + reach
+
+
+def aligned_with(boxes: np.ndarray, models: np.ndarray) -> np.ndarray:
+    """The same boxes, written with the angle nearest their models', so that a mean makes sense."""
+    quarters = np.rint((models[..., 4:] - boxes[..., 4:]) / (np.pi / 2))
+    sides = np.where(quarters % 2, boxes[..., 3:1:-1], boxes[..., 2:4])
+    return np.concatenate([boxes[..., :2], sides, boxes[..., 4:] + quarters * np.pi / 2], -1)

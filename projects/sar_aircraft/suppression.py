@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from sar_aircraft.boxes import Detections, box_sizes, ious
+from sar_aircraft.boxes import Detections, box_centres, box_sizes, shape_ious
+from sar_aircraft.rotated import aligned_with
 
 _ROUND = 128
 _ROW_HEIGHT = 32
 _SAME_BOX = 0.65
 
 
-def merge_duplicates(found: Detections, iou_threshold: float, min_score: float = 0, across_classes: bool = False) -> Detections:
+def merge_duplicates(
+    found: Detections, iou_threshold: float, min_score: float = 0, across_classes: bool = False
+) -> Detections:
     """Non-maximum suppression in each class, where a kept box is the weighted mean of its group.
 
     Guesses under `min_score` only help to place the boxes of better ones.
@@ -18,11 +21,16 @@ def merge_duplicates(found: Detections, iou_threshold: float, min_score: float =
     candidates = int((found.scores >= min_score).sum())
     leader = _leaders(found, iou_threshold, candidates, across_classes)
     kept = np.flatnonzero(leader[:candidates] == np.arange(candidates))
-    merit = found.scores * ious(found.boxes, found.boxes[leader])
+    # Only what suppression has touched, and the kept boxes themselves, have a say.
+    voters = np.flatnonzero(leader < candidates)
+    leader, shapes = leader[voters], found.shapes[voters]
+    merit = found.scores[voters] * shape_ious(shapes, found.shapes[leader])
     weights = merit.astype(np.float64) ** 2 + 1e-12
-    sums = np.stack([np.bincount(leader, weights * edge)[kept] for edge in found.boxes.T], 1)
-    boxes = sums / np.bincount(leader, weights)[kept, None]
-    return Detections(boxes.astype(found.boxes.dtype), found.scores[kept], found.labels[kept])
+    if found.rotated is not None:
+        shapes = aligned_with(shapes, found.rotated[leader])
+    sums = np.stack([np.bincount(leader, weights * column)[kept] for column in shapes.T], 1)
+    means = sums / np.bincount(leader, weights)[kept, None]
+    return Detections.of(means.astype(shapes.dtype), found.scores[kept], found.labels[kept])
 
 
 def one_class_each(found: Detections) -> Detections:
@@ -65,12 +73,15 @@ def _ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return owners, np.arange(len(owners)) + (stops - np.cumsum(lengths))[owners]
 
 
-def _leaders(found: Detections, iou_threshold: float, candidates: int, across_classes: bool) -> np.ndarray:
+def _leaders(
+    found: Detections, iou_threshold: float, candidates: int, across_classes: bool
+) -> np.ndarray:
     """For each box, best first, the one that suppresses it, or itself. No all-pairs matrix."""
-    centres = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
+    centres = box_centres(found.boxes)
     index = _PointIndex(centres)
     # No box overlaps one by more than the threshold with its centre further off than this.
-    reach = box_sizes(found.boxes) * (1 - iou_threshold) / max(2 * iou_threshold, 0.01)
+    bound = iou_threshold if found.rotated is None else min(iou_threshold, 0.5)
+    reach = box_sizes(found.boxes) * (1 - bound) / max(2 * bound, 0.01)
     leader = np.arange(len(found))
     # In rounds, so that boxes already suppressed are never looked up.
     for start in range(0, candidates, _ROUND):
@@ -83,7 +94,7 @@ def _leaders(found: Detections, iou_threshold: float, candidates: int, across_cl
         rivals = (worse > better) & (leader[worse] == worse)
         rivals &= across_classes | (found.labels[better] == found.labels[worse])
         better, worse = better[rivals], worse[rivals]
-        close = ious(found.boxes[better], found.boxes[worse]) > iou_threshold
+        close = shape_ious(found.shapes[better], found.shapes[worse]) > iou_threshold
         for first, second in zip(better[close].tolist(), worse[close].tolist(), strict=True):
             if leader[first] == first and leader[second] == second:
                 leader[second] = first

@@ -11,7 +11,9 @@ SETTINGS = {"radius": 3, "spread": 0.15, "iou_power": 2.0}
 
 
 def head():
-    return QualityHead(1, 8, {"type": "mmyolo.SIoULoss"}, SETTINGS, {}).eval()
+    return QualityHead(
+        8, {"type": "mmyolo.SIoULoss"}, num_classes=1, train_cfg=SETTINGS, test_cfg={}
+    ).eval()
 
 
 def test_assignment_against_a_plain_loop():
@@ -42,7 +44,13 @@ def test_assignment_against_a_plain_loop():
 def test_neighbours_and_specks_each_keep_a_cell_of_their_own():
     predicted = QualityHead.boxes_from(torch.zeros(1, 8, 8, 4))
     boxes = torch.tensor([[3.5, 3.5, 5, 5], [4.6, 3.5, 5, 5], [7.99, 7.99, 0.1, 0.1]])
-    found = assign(predicted, torch.zeros(3, dtype=torch.long), boxes, **SETTINGS)
+    found = assign(
+        predicted,
+        torch.zeros(3, dtype=torch.long),
+        boxes,
+        torch.full([len(boxes)], 0.05),
+        **SETTINGS,
+    )
     assert set(found.objects.tolist()) == {0, 1, 2}
     assert len(set(found.cells.tolist())) == len(found.cells)
 

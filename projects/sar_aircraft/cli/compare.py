@@ -31,6 +31,14 @@ def add_parser(commands: Commands) -> None:
         metavar="[NAME=]FILE",
         help="score a COCO results file too; files with one name count as its seeds",
     )
+    parser.add_argument(
+        "--split",
+        choices=["val", "test"],
+        help="to score on; choose settings on val, never on test",
+    )
+    parser.add_argument(
+        "--rotated", action="store_true", help="score by rotated IoU, as for rotated configs"
+    )
     parser.add_argument("--jobs", type=int, default=1, help="runs at once on each machine's CPU")
     parser.add_argument("--ray", metavar="ADDRESS", help="run on a Ray cluster, or on `local`")
     parser.set_defaults(run=run)
@@ -57,7 +65,15 @@ def run(args: argparse.Namespace) -> None:
     )
     say = partial(print, flush=True)
     faults = compare(
-        args.configs, peers, conditions, args.work_dir, jobs=args.jobs, ray=args.ray, say=say
+        args.configs,
+        peers,
+        conditions,
+        args.work_dir,
+        split=args.split,
+        rotated=args.rotated,
+        jobs=args.jobs,
+        ray=args.ray,
+        say=say,
     )
     if faults:
         failed, fault = next(iter(faults.items()))

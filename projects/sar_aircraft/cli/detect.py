@@ -21,7 +21,7 @@ def add_parser(commands: Commands) -> None:
     parser = commands.add_parser("detect", help="find objects in scenes of any size")
     parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="images or folders")
     parser.add_argument(
-        "--model", required=True, help="aircraft, ship, a checkpoint or an .onnx file"
+        "--model", required=True, help="aircraft, ship, ship-rotated, a checkpoint or an .onnx file"
     )
     parser.add_argument(
         "--out",

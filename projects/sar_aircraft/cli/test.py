@@ -11,6 +11,7 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument(
         "--split", choices=["train", "val", "test"], help="default: test, or val if there is none"
     )
+    parser.add_argument("--only", type=Path, metavar="LIST", help="score only the images it names")
     parser.add_argument("--out", type=Path, metavar="FILE", help="where the COCO results JSON goes")
     parser.add_argument("--show-dir", type=Path, metavar="DIR", help="draw every image, into DIR")
     parser.add_argument(
@@ -29,6 +30,7 @@ def run(args: argparse.Namespace) -> None:
         options=config_options(args),
         out=args.out,
         show_dir=args.show_dir,
+        only=args.only,
         audit=not args.no_audit,
         launcher=args.launcher,
     )

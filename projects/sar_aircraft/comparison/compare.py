@@ -23,6 +23,7 @@ from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.labels import LabelSet
 from sar_aircraft.datasets.splits import make_splits, split_to_score
 from sar_aircraft.engine import run_folder
+from sar_aircraft.engine.config import is_rotated
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.bootstrap import DRAWS, draw_scores
 from sar_aircraft.evaluation.results import read_results
@@ -33,13 +34,15 @@ from sar_aircraft.files import content_key, write_text_whole
 class _Scorer:
     """Scores results files on the one split that all runs share."""
 
-    def __init__(self, labels: LabelSet, classes: Sequence[str], seed: int) -> None:
+    def __init__(
+        self, labels: LabelSet, classes: Sequence[str], seed: int, rotated: bool, split: str | None
+    ) -> None:
         splits = make_splits(labels, seed)
-        self.split, self.classes = split_to_score(splits, None), classes
+        self.split, self.classes = split_to_score(splits, split), classes
         self.trained = splits["train"].samples if "train" in splits else []
         self._ids = labels.coco_category_ids.get(self.split.name, {})
         samples = self.split.samples
-        self._truths = [sample.truth(classes) for sample in samples]
+        self._truths = [sample.truth(classes, rotated) for sample in samples]
         self._seen = seen_regions(self.trained, samples)
         self._groups = group_numbers(len(samples), find_links(samples))
 
@@ -57,21 +60,29 @@ def compare(
     conditions: Conditions,
     folder: Path,
     *,
+    split: str | None = None,
+    rotated: bool = False,
     jobs: int = 1,
     ray: str | None = None,
     say: Callable[[str], None] = print,
 ) -> dict[Run, str]:
     """Do the runs that are not yet done, and write the tables. Gives why any run failed."""
     configs = load_configs(names, conditions)
-    labels = read_labels(conditions.data)
+    kinds = {is_rotated(cfg.model) for cfg in configs.values()} or {rotated}
+    if len(kinds) > 1:
+        raise UserError(
+            "Some configs give rotated boxes and some upright ones. Compare them apart."
+        )
+    rotated = rotated or kinds.pop()
+    labels = read_labels(conditions.data, rotated=rotated)
     first = next(iter(configs.values()), None)
     classes = labels.classes(first.data.classes if first else AIRCRAFT_TYPES)
-    scorer = _Scorer(labels, classes, first.data.split_seed if first else 0)
+    scorer = _Scorer(labels, classes, first.data.split_seed if first else 0, rotated, split)
     # Before the training, so that a faulty file costs no hours.
     others = [scorer.entry(name, files, {}) for name, files in peers.items()]
     with run_folder.claim(folder, (), or_next=False, advice=""):
         _require_same_data(labels, folder)
-        runs = plan_runs(configs, conditions.seeds, folder)
+        runs = plan_runs(configs, conditions.seeds, folder, split)
         waiting = [run for run in runs if not workers.is_done(run)]
         say(f"{len(waiting)} of {len(runs)} runs to do. Each has its output.log under {folder}.")
         ended = (

@@ -24,6 +24,8 @@ class Run:
     name: str
     seed: int
     folder: Path
+    split: str | None = None
+    """To score on; by default the best held-out one."""
 
     def __str__(self) -> str:
         return f"{self.name}, seed {self.seed}"
@@ -38,7 +40,7 @@ class Run:
 
     @property
     def results(self) -> Path:
-        return self.folder / "test" / "detections.json"
+        return self.folder / (self.split or "test") / "detections.json"
 
 
 @dataclass(frozen=True)
@@ -100,13 +102,15 @@ def _require_equal(configs: Mapping[str, Config], key: str, remedy: str) -> None
         raise UserError(f"The configs differ in {key}: {shown}. Give {remedy}.")
 
 
-def plan_runs(configs: Mapping[str, Config], seeds: Sequence[int], folder: Path) -> list[Run]:
+def plan_runs(
+    configs: Mapping[str, Config], seeds: Sequence[int], folder: Path, split: str | None = None
+) -> list[Run]:
     """Write each run's config. Seed by seed, so that a comparison cut short is still a fair one."""
     texts = {}
     for seed in dict.fromkeys(seeds):
         for name, cfg in configs.items():
             cfg.randomness.seed = seed
-            texts[Run(name, seed, folder.absolute() / name / f"seed{seed}")] = config_text(
+            texts[Run(name, seed, folder.absolute() / name / f"seed{seed}", split)] = config_text(
                 cfg.to_dict()
             )
     for run, text in texts.items():

@@ -21,8 +21,9 @@ def is_done(run: Run) -> bool:
 
 
 def carry_out(run: Run, threads: int) -> str | None:
+    split = ("--split", run.split) if run.split else ()
     commands: list[Sequence[object]] = [
-        ("test", run.config, run.checkpoint, "--work-dir", run.results.parent)
+        ("test", run.config, run.checkpoint, "--work-dir", run.results.parent, "--no-audit", *split)
     ]
     # With no validation, this checkpoint is written once, at the end.
     if not run.checkpoint.exists():

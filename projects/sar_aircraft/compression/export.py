@@ -65,7 +65,7 @@ def export(
 
     cost, card = None, read_card(content, path)
     if int8_data:
-        labels = read_labels(int8_data)
+        labels = read_labels(int8_data, rotated=card.rotated)
         checkpoint.require_classes(labels.classes_seen(), labels.root)
         splits = checkpoint.splits_of(labels)
         held_out = splits["val"].samples if "val" in splits else []
@@ -119,6 +119,8 @@ def _map50_95(detector: Detector, split: Split, values: str) -> float:
         detector.detect(sample.image, min_score=_SCORED_FROM, values=values)
         for sample in split.samples
     )
-    found = [Detections(result.boxes, result.scores, result.labels) for result in results]
-    truths = [sample.truth(classes) for sample in split.samples]
+    found = [
+        Detections(result.boxes, result.scores, result.labels, result.rotated) for result in results
+    ]
+    truths = [sample.truth(classes, detector.card.rotated) for sample in split.samples]
     return score(truths, found, classes).summary()["mAP50-95"]

@@ -45,6 +45,10 @@ class Truth:
     rotated: np.ndarray | None = None
     """For a rotated model. `boxes` are then the envelopes of these."""
 
+    @property
+    def shapes(self) -> np.ndarray:
+        return self.boxes if self.rotated is None else self.rotated
+
 
 @dataclass(frozen=True)
 class Sample:

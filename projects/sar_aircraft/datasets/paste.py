@@ -216,8 +216,10 @@ def _clutter(
     return max(pieces, key=lambda piece: cv2.meanStdDev(piece)[1].item(), default=None)
 
 
-def busiest_images(images: str, count: int = 200, zoom: float = 1.0) -> Iterator[tuple[Path, np.ndarray]]:
-    """The most cluttered of a folder of images that hold none of the classes, enlarged by `zoom`."""
+def busiest_images(
+    images: str, count: int = 200, zoom: float = 1.0
+) -> Iterator[tuple[Path, np.ndarray]]:
+    """The most cluttered of some images that hold none of the classes, enlarged by `zoom`."""
     if not (paths := Layout(Path(images)).files(*sorted(IMAGE_SUFFIXES))):
         raise UserError(f"{images}: holds no image to take clutter from.")
 
@@ -226,7 +228,10 @@ def busiest_images(images: str, count: int = 200, zoom: float = 1.0) -> Iterator
         return float((blocks > 2 * np.quantile(blocks, 0.15)).mean())
 
     for path in sorted(paths, key=busy_share, reverse=True)[:count]:
-        yield path, cv2.resize(load_grey(path), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+        yield (
+            path,
+            cv2.resize(load_grey(path), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC),
+        )
 
 
 def write_pasted_set(

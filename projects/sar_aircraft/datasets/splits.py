@@ -3,11 +3,13 @@
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from sar_aircraft.datasets.audit.links import group_numbers
 from sar_aircraft.datasets.audit.search import find_links
+from sar_aircraft.datasets.formats.layout import listed_stem, read_lines
 from sar_aircraft.datasets.labels import SPLITS, LabelSet, Sample
 from sar_aircraft.datasets.problems import Place, Problem
 from sar_aircraft.errors import UserError
@@ -157,6 +159,23 @@ def split_to_score(splits: dict[str, Split], wanted: str | None) -> Split:
         return Split("val", origin, splits["val"].samples)
     origin = "too few distinct images to hold any out: these scores say nothing about unseen data"
     return Split("train", origin, splits["train"].samples)
+
+
+def narrowed(split: Split, listing: Path) -> Split:
+    """The images that a file names, one a line, with or without their folder and extension."""
+    by_stem: dict[str, list[Sample]] = {}
+    for sample in split.samples:
+        by_stem.setdefault(sample.image.stem, []).append(sample)
+    wanted = set()
+    for place, line in read_lines(listing):
+        stem = listed_stem(line)
+        if len(named := by_stem.get(stem, [])) != 1:
+            raise UserError(f"{place}: {len(named)} images of the {split} are called {stem}.")
+        wanted.add(named[0].name)
+    if not wanted:
+        raise UserError(f"{listing}: names no image.")
+    samples = [sample for sample in split.samples if sample.name in wanted]
+    return replace(split, origin=f"those in {listing.name}", samples=samples)
 
 
 def fingerprint(samples: Iterable[Sample]) -> str:

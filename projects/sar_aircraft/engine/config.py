@@ -69,6 +69,11 @@ def is_recognizer(model: Mapping[str, Any]) -> bool:
     return str(model.get("type")).endswith("Recognizer")
 
 
+def is_rotated(model: Mapping[str, Any]) -> bool:
+    head = str((model.get("bbox_head") or {}).get("type"))
+    return head.rpartition(".")[2] in ("RotatedQualityHead", "R3DetHead")
+
+
 def config_text(entries: Mapping[str, Any]) -> str:
     return "".join(
         f"{key} = {pformat(value, sort_dicts=False)}\n" for key, value in entries.items()

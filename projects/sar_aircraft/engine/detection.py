@@ -7,9 +7,10 @@ from mmengine import Config
 from mmengine.evaluator import Evaluator
 
 from sar_aircraft.datasets.formats import read_labels
-from sar_aircraft.datasets.labels import LabelSet
+from sar_aircraft.datasets.labels import LabelSet, Sample
 from sar_aircraft.datasets.source import Source
 from sar_aircraft.datasets.splits import Split
+from sar_aircraft.engine.config import is_rotated
 from sar_aircraft.engine.fitting import fit_to_data, lift_detection_limit
 from sar_aircraft.engine.loaders import build_loader
 from sar_aircraft.engine.metric import SplitMetric
@@ -37,18 +38,22 @@ def fit(cfg: Config, labels: LabelSet, splits: dict[str, Split], *, resumed: boo
     lift_detection_limit(cfg, splits["train"].samples)
 
 
-def runner_parts(cfg: Config, splits: dict[str, Split], folder: Path) -> dict[str, Any]:
+def source_for(cfg: Config, samples: list[Sample]) -> Source:
     classes, model_input = tuple(cfg.data.classes), ModelInput(**cfg.model_input)
+    return Source(samples, classes, model_input, cfg.data.pixel_values, is_rotated(cfg.model))
 
-    def source(split: str) -> Source:
-        return Source(splits[split].samples, classes, model_input, cfg.data.pixel_values)
 
-    loader = build_loader(cfg.train_dataloader, source("train"), folder, cfg.randomness.seed)
+def runner_parts(cfg: Config, splits: dict[str, Split], folder: Path) -> dict[str, Any]:
+    if is_rotated(cfg.model) and cfg.train_dataloader.dataset.type != "PackedCrops":
+        raise UserError(f"{cfg.filename}: rotated boxes need the fast recipe's PackedCrops.")
+    trained = source_for(cfg, splits["train"].samples)
+    loader = build_loader(cfg.train_dataloader, trained, folder, cfg.randomness.seed)
     parts = {"train_dataloader": loader, "custom_hooks": cfg.get("custom_hooks")}
     if "val" in splits and cfg.val_dataloader:
+        source = source_for(cfg, splits["val"].samples)
         parts |= {
-            "val_dataloader": build_loader(cfg.val_dataloader, source("val"), folder),
-            "val_evaluator": Evaluator(SplitMetric(splits["val"], classes, None)),
+            "val_dataloader": build_loader(cfg.val_dataloader, source, folder),
+            "val_evaluator": Evaluator(SplitMetric(splits["val"], source, None)),
             "val_cfg": {},
         }
     return parts

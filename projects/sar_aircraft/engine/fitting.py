@@ -23,7 +23,8 @@ from sar_aircraft.models.description import adopt_fitted_values, nested_dicts
 def fit_to_data(cfg: Config, classes: Sequence[str], samples: Sequence[Sample]) -> None:
     """Set classes, channels, scale and anchors from the training samples."""
     if cfg.model_input.channels == "auto":
-        cfg.model_input.channels = choose_channels(samples)
+        takes_grey = "input_channels" in cfg.model.backbone
+        cfg.model_input.channels = choose_channels(samples) if takes_grey else 3
     if cfg.model_input.scale == "auto":
         cfg.model_input.scale = choose_scale(samples)
     model_input = ModelInput(**cfg.model_input)
@@ -32,6 +33,12 @@ def fit_to_data(cfg: Config, classes: Sequence[str], samples: Sequence[Sample]) 
         sizes = object_sizes(samples, model_input)
         for part in nested_dicts(cfg.model):
             _fit_anchors(part, sizes)
+            if "anchor_sizes" in part:
+                sides = [
+                    s.rotated_boxes[:, 2:4] * model_input.factor(s.width, s.height) for s in samples
+                ]
+                anchors = kmeans_anchors(np.concatenate(sides), len(part["anchor_sizes"]))
+                part["anchor_sizes"] = anchors.round(1).tolist()
 
 
 def fit_to_checkpoint(cfg: Config, checkpoint: Checkpoint) -> None:

@@ -19,7 +19,7 @@ def model_info(name: str, options: dict[str, Any], data: Path | None) -> dict[st
         classes = read_labels(data).classes(cfg.data.classes) if data else cfg.data.classes
         model_input, trained = cfg.model_input.to_dict(), {}
         if model_input["channels"] == "auto":
-            model_input["channels"] = 1
+            model_input["channels"] = 1 if "input_channels" in cfg.model.backbone else 3
         if is_recognizer(cfg.model):
             cfg.data.classes = list(classes)
             recognition.set_types(cfg)

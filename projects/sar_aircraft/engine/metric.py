@@ -5,14 +5,16 @@ import numpy as np
 from mmengine.evaluator import BaseMetric
 
 from sar_aircraft.boxes import Detections
+from sar_aircraft.datasets.source import Source
 from sar_aircraft.datasets.splits import Split
 from sar_aircraft.evaluation.report import Report
 from sar_aircraft.evaluation.scores import Matches
 
 
 def to_detections(instances: Any) -> Detections:
-    boxes, scores = instances["bboxes"].float(), instances["scores"].float()
-    return Detections(*(part.cpu().numpy() for part in (boxes, scores, instances["labels"].long())))
+    shapes, scores = instances.get("rotated", instances["bboxes"]), instances["scores"]
+    parts = (shapes.float(), scores.float(), instances["labels"].long())
+    return Detections.of(*(part.cpu().numpy() for part in parts))
 
 
 class SplitMetric(BaseMetric):
@@ -21,14 +23,14 @@ class SplitMetric(BaseMetric):
     def __init__(
         self,
         split: Split,
-        classes: Sequence[str],
+        source: Source,
         threshold: float | None,
         seen: Sequence[np.ndarray] | None = None,
     ) -> None:
         super().__init__(prefix=split.name)
-        self.split, self.classes, self.threshold = split, classes, threshold
+        self.split, self.classes, self.threshold = split, source.classes, threshold
         self.seen = seen
-        self.truths = [sample.truth(classes) for sample in split.samples]
+        self.truths = [sample.truth(source.classes, source.rotated) for sample in split.samples]
         self.report: Report | None = None
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:

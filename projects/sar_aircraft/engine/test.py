@@ -17,10 +17,11 @@ from sar_aircraft.datasets.audit.findings import seen_regions
 from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.labels import LabelSet
 from sar_aircraft.datasets.source import Source
-from sar_aircraft.datasets.splits import Split, split_to_score
+from sar_aircraft.datasets.splits import Split, narrowed, split_to_score
 from sar_aircraft.engine import recognition, run_folder
 from sar_aircraft.engine.checkpoint import Checkpoint
-from sar_aircraft.engine.config import apply_options, is_recognizer
+from sar_aircraft.engine.config import apply_options, is_recognizer, is_rotated
+from sar_aircraft.engine.detection import source_for
 from sar_aircraft.engine.fitting import fit_to_checkpoint, lift_detection_limit
 from sar_aircraft.engine.loaders import build_loader
 from sar_aircraft.engine.metric import SplitMetric
@@ -30,7 +31,6 @@ from sar_aircraft.evaluation.report import METRICS_FILE, Report
 from sar_aircraft.evaluation.results import coco_results
 from sar_aircraft.evaluation.type_report import TypeReport
 from sar_aircraft.files import write_text_whole
-from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.models.description import build_model
 
 
@@ -42,6 +42,7 @@ def evaluate(
     options: Mapping[str, Any] | None = None,
     out: Path | None = None,
     show_dir: Path | None = None,
+    only: Path | None = None,
     audit: bool = True,
     launcher: str = "none",
 ) -> tuple[Report | TypeReport, Path] | None:
@@ -52,13 +53,13 @@ def evaluate(
         raise UserError(f"{out}: detections are written as COCO results; expected a .json name.")
     join_processes(launcher)
     checkpoint = Checkpoint.read(model)
-    labels = read_labels(Path(cfg.data.root))
+    labels = read_labels(Path(cfg.data.root), rotated=is_rotated(cfg.model))
     checkpoint.require_classes(
         labels.classes_seen() - {*(cfg.data.get("coarse") or ())}, labels.root
     )
     fit_to_checkpoint(cfg, checkpoint)
     apply_options(cfg, options or {})
-    split, seen = _split_and_seen(checkpoint, labels, cfg.data.split_seed, split_name, audit)
+    split, seen = _split_and_seen(checkpoint, labels, cfg.data.split_seed, split_name, only, audit)
 
     given = cfg.get("work_dir")
     with run_folder.claim(
@@ -72,8 +73,9 @@ def evaluate(
                 print(note)
         report: Report | TypeReport | None = None
         if not is_recognizer(cfg.model):
-            metric = SplitMetric(split, checkpoint.classes, checkpoint.threshold, seen)
-            source = _run_detector(cfg, checkpoint, metric, folder, launcher)
+            source = source_for(cfg, split.samples)
+            metric = SplitMetric(split, source, checkpoint.threshold, seen)
+            _run_detector(cfg, checkpoint, source, metric, folder, launcher)
             if report := metric.report:
                 ids = labels.coco_category_ids.get(split.name, {})
                 results = coco_results(split.samples, report.found, checkpoint.classes, ids)
@@ -90,7 +92,12 @@ def evaluate(
 
 
 def _split_and_seen(
-    checkpoint: Checkpoint, labels: LabelSet, seed: int, name: str | None, audit: bool
+    checkpoint: Checkpoint,
+    labels: LabelSet,
+    seed: int,
+    name: str | None,
+    only: Path | None,
+    audit: bool,
 ) -> tuple[Split, list[np.ndarray] | None]:
     splits = checkpoint.splits_of(labels, seed)
     split = split_to_score(splits, name)
@@ -99,6 +106,7 @@ def _split_and_seen(
             f"{checkpoint.path}: does not record which images it held out, and {labels.root} has "
             f"no {split.name} split of its own. Test it on a set that has one."
         )
+    split = narrowed(split, only) if only else split
     trained = checkpoint.trained_on(labels)
     if not trained and "train" in splits:  # The files were saved anew, or it is another set.
         trained = splits["train"].samples
@@ -106,12 +114,14 @@ def _split_and_seen(
 
 
 def _run_detector(
-    cfg: Config, checkpoint: Checkpoint, metric: SplitMetric, folder: Path, launcher: str
-) -> Source:
-    samples = metric.split.samples
-    lift_detection_limit(cfg, samples)
-    model_input = ModelInput(**cfg.model_input)
-    source = Source(samples, checkpoint.classes, model_input, cfg.data.pixel_values)
+    cfg: Config,
+    checkpoint: Checkpoint,
+    source: Source,
+    metric: SplitMetric,
+    folder: Path,
+    launcher: str,
+) -> None:
+    lift_detection_limit(cfg, source.samples)
     runner = DetectorRunner(
         cfg,
         folder,
@@ -123,7 +133,6 @@ def _run_detector(
     )
     checkpoint.load_weights(runner.network)
     runner.test()
-    return source
 
 
 def _default_folder(checkpoint: Path) -> Path:

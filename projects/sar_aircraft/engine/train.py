@@ -19,7 +19,7 @@ from sar_aircraft.datasets.splits import Split, fingerprint, make_splits, member
 from sar_aircraft.datasets.statistics import measure_coverage
 from sar_aircraft.engine import detection, recognition, run_folder
 from sar_aircraft.engine.checkpoint import Checkpoint, describe
-from sar_aircraft.engine.config import config_text, is_recognizer
+from sar_aircraft.engine.config import config_text, is_recognizer, is_rotated
 from sar_aircraft.engine.fitting import fit_to_checkpoint
 from sar_aircraft.engine.loaders import cache_file
 from sar_aircraft.engine.optimizers import has_fast_bfloat16
@@ -41,7 +41,7 @@ def train(cfg: Config, launcher: str = "none", started: float | None = None) -> 
     if cfg.get("load_from"):
         find_model(cfg.load_from)
     join_processes(launcher)
-    labels = read_labels(Path(cfg.data.root))
+    labels = read_labels(Path(cfg.data.root), rotated=is_rotated(cfg.model))
     with _work_folder(cfg) as folder:
         resumed = _checkpoint_to_resume(cfg, folder)
         _check_config_is_ours(folder / _CONFIG)

@@ -11,6 +11,7 @@ from matplotlib.patches import Rectangle
 from sar_aircraft.boxes import box_sizes
 from sar_aircraft.datasets.audit.findings import Audit
 from sar_aircraft.datasets.audit.links import Link
+from sar_aircraft.datasets.formats.output import is_quadrilateral
 from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.evaluation.plots import colour_of, draw_box, plain_text, save
 from sar_aircraft.imagery.model_input import load_grey
@@ -98,6 +99,11 @@ def _show(axes: Axes, sample: Sample, classes: Sequence[str], title: str) -> Non
     extent = (0, sample.width, sample.height, 0)
     axes.imshow(resized(pixels, width, height), "gray", vmin=0, vmax=255, extent=extent)
     axes.set_title(title[-60:], fontsize=8, pad=10)
-    for found in sample.objects:
+    for found, rotated in zip(sample.objects, sample.rotated_boxes, strict=True):
         text = found.name if len(sample.objects) <= _MOST_NAMED_BOXES else ""
-        draw_box(axes, np.array(found.box), text, classes.index(found.name))
+        draw_box(
+            axes,
+            rotated if is_quadrilateral(found) else np.array(found.box),
+            text,
+            classes.index(found.name),
+        )

@@ -7,12 +7,13 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Polygon
 
 from sar_aircraft.boxes import Detections
 from sar_aircraft.datasets.labels import Truth
 from sar_aircraft.evaluation.scores import RECALL_POINTS, Scores
 from sar_aircraft.files import written_whole
+from sar_aircraft.rotated import corners_of, from_upright
 
 # Class and file names are text, even with dollar signs in them.
 plain_text = matplotlib.rc_context({"text.parse_math": False})
@@ -109,18 +110,18 @@ def plot_example(
         axes.imshow(image[::step, ::step], "gray", vmin=0, vmax=255, extent=(0, width, height, 0))
         axes.set_title(name)
         axes.set_axis_off()
-    for box, label in zip(truth.boxes, truth.labels, strict=True):
+    for box, label in zip(truth.shapes, truth.labels, strict=True):
         draw_box(left, box, classes[label], label)
-    for box, label, confidence in zip(found.boxes, found.labels, found.scores, strict=True):
+    for box, label, confidence in zip(found.shapes, found.labels, found.scores, strict=True):
         draw_box(right, box, f"{classes[label]} {confidence:.2f}", label)
     figure.suptitle(title, fontsize=10, wrap=True)
     save(figure, path)
 
 
 def draw_box(axes: Axes, box: np.ndarray, text: str, label: int) -> None:
-    x1, y1, x2, y2 = box
-    axes.add_patch(
-        Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, color=colour_of(label), lw=1.2)
-    )
+    """An upright or a rotated one."""
+    corners = corners_of(box if len(box) == 5 else from_upright(box))
+    x1, y1 = corners.min(0)
+    axes.add_patch(Polygon(corners, fill=False, color=colour_of(label), lw=1.2))
     backing = {"facecolor": colour_of(label), "pad": 0.8, "linewidth": 0}
     axes.text(x1, y1, text, color="white", fontsize=7, va="bottom", bbox=backing, in_layout=False)

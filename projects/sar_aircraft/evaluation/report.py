@@ -50,6 +50,8 @@ class Report:
             figures = (*scores.ap50, *scores.summary().values())
             rows.append([f"{scores.objects.sum()} {name}", *map(figure_text, figures)])
         notes = [f"Class columns are AP50. P and R are at scores from {self.scores.threshold:.3f}."]
+        if self.truths[0].rotated is not None:
+            notes.append("Overlap is that of rotated boxes.")
         if has_seen:
             notes.append(
                 "Seen objects stand in a training image too. Only the unseen ones say how the "
@@ -65,6 +67,7 @@ class Report:
             "version": METRICS_VERSION,
             "split": self.split.name,
             "split_origin": self.split.origin,
+            "rotated": self.truths[0].rotated is not None,
             "images": len(self.split.samples),
             **_figures(scores),
             "threshold": scores.threshold,

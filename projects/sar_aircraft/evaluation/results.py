@@ -14,6 +14,9 @@ from sar_aircraft.datasets.problems import LabelError, Place, parse_number
 
 Record = dict[str, Any]
 
+# Ultralytics writes a rotated box under the same key, with the same angle in radians.
+_BOX_KEYS = {"rbox": 5, "bbox": 4}
+
 
 def coco_results(
     samples: Sequence[Sample],
@@ -32,8 +35,11 @@ def coco_results(
             "bbox": [*box[:2].tolist(), *box_sizes(box).tolist()],
             "score": float(confidence),
         }
+        | ({"rbox": shape.tolist()} if len(shape) == 5 else {})
         for number, (sample, each) in enumerate(zip(samples, found, strict=True), 1)
-        for box, label, confidence in zip(each.boxes, each.labels, each.scores, strict=True)
+        for box, shape, label, confidence in zip(
+            each.boxes, each.shapes, each.labels, each.scores, strict=True
+        )
         if classes[label] in ids
     ]
 
@@ -42,7 +48,7 @@ def read_results(
     path: Path, samples: Sequence[Sample], classes: Sequence[str], category_ids: Mapping[str, int]
 ) -> list[Detections]:
     """By sample. Names of images and classes count before ids, which tools give as they please."""
-    records = _records(path)
+    key, records = _records(path)
     images = _image_index(samples, records)
     labels = _class_index(classes, category_ids, records, Place(path))
     rows: list[list[list[float]]] = [[] for _ in samples]
@@ -57,15 +63,16 @@ def read_results(
             )
         if category not in labels:
             raise LabelError(place, f"its class {category} is none of {', '.join(labels)}.")
-        x, y, width, height, score = (
-            parse_number(value, place) for value in (*record["bbox"], record["score"])
-        )
-        rows[image].append([x, y, x + width, y + height, score, labels[category]])
-    tables = (np.array(each).reshape(-1, 6) for each in rows)
-    return [Detections(t[:, :4], t[:, 4], t[:, 5].astype(np.int64)) for t in tables]
+        *box, score = (parse_number(value, place) for value in (*record[key], record["score"]))
+        if key == "bbox":
+            box[2:] = box[0] + box[2], box[1] + box[3]
+        rows[image].append([*box, score, labels[category]])
+    tables = (np.array(each).reshape(-1, _BOX_KEYS[key] + 2) for each in rows)
+    return [Detections.of(t[:, :-2], t[:, -2], t[:, -1].astype(np.int64)) for t in tables]
 
 
-def _records(path: Path) -> list[Record]:
+def _records(path: Path) -> tuple[str, list[Record]]:
+    """With the key that holds their boxes."""
     _, document = parse_json(path)
     try:
         if isinstance(document, dict):  # A data set with scores, as `detect` writes.
@@ -77,9 +84,10 @@ def _records(path: Path) -> list[Record]:
                 for each in document["annotations"]
             ]
         needed = {"image_id", "category_id", "score"}
-        if all(len(each["bbox"]) == 4 and needed <= each.keys() for each in document):
-            return document
-    except (KeyError, TypeError):
+        for key, length in _BOX_KEYS.items():
+            if all(needed <= each.keys() and len(each.get(key, ())) == length for each in document):
+                return key, document
+    except (AttributeError, KeyError, TypeError):
         pass
     raise LabelError(
         Place(path), "expected COCO results: a list of image_id, category_id, bbox and score."

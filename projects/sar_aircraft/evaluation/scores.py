@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sar_aircraft.boxes import Detections, covered, ious
+from sar_aircraft.boxes import Detections, covered, shape_ious
 from sar_aircraft.datasets.labels import Truth
+from sar_aircraft.rotated import from_upright
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 RECALL_POINTS = np.linspace(0, 1, 101)
@@ -155,11 +156,19 @@ def _greedy_match(overlaps: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     return matched
 
 
+def _overlaps(truth: Truth, found: Detections) -> np.ndarray:
+    """By detection and object. The truth decides whether boxes count as rotated."""
+    shapes = found.boxes
+    if truth.rotated is not None:
+        shapes = from_upright(found.boxes) if found.rotated is None else found.rotated
+    return shape_ious(shapes.astype(np.float64)[:, None], truth.shapes[~truth.crowd])
+
+
 def _match(truth: Truth, found: Detections, first_object: int) -> tuple[np.ndarray, np.ndarray]:
     """By IoU threshold and detection: the object taken, and whether it lies in a crowd."""
     boxes = found.boxes.astype(np.float64)[:, None]
     same_class = found.labels[:, None] == truth.labels
-    overlaps = ious(boxes, truth.boxes[~truth.crowd]) * same_class[:, ~truth.crowd]
+    overlaps = _overlaps(truth, found) * same_class[:, ~truth.crowd]
     taken = _greedy_match(overlaps, IOU_THRESHOLDS)
     in_crowd = covered(boxes, truth.boxes[truth.crowd]) * same_class[:, truth.crowd]
     return (
@@ -196,8 +205,8 @@ def confusion_matrix(
     matrix = np.zeros((class_count + 1, class_count + 1), np.int64)
     for truth, detections in zip(truths, found, strict=True):
         kept = detections[detections.scores >= threshold].best_first()
-        boxes, labels = truth.boxes[~truth.crowd], truth.labels[~truth.crowd]
-        (matched,) = _greedy_match(ious(kept.boxes[:, None], boxes), IOU_THRESHOLDS[:1])
+        labels = truth.labels[~truth.crowd]
+        (matched,) = _greedy_match(_overlaps(truth, kept), IOU_THRESHOLDS[:1])
         in_crowd = covered(kept.boxes[:, None], truth.boxes[truth.crowd]).max(1, initial=0) >= 0.5
         counted = (matched >= 0) | ~in_crowd
         true_labels = np.append(labels, class_count)[matched]

@@ -9,7 +9,7 @@ from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 
 _WGS84 = "EPSG:4326"
-_METRES_A_DEGREE = 111_195.0
+_EQUATOR_RADIUS, _ECCENTRICITY_SQUARED = 6_378_137.0, 0.00669438
 # A spline passes through every control point, where GDAL's polynomial can miss by many pixels on
 # a swath. It needs enough points, and costs the cube of their number.
 _POINTS_FOR_A_SPLINE = range(6, 1500)
@@ -49,10 +49,18 @@ class Georeference:
         """Metres on the ground for a pixel along x and along y, across the middle of the image."""
         ends = np.array([[(0.25, 0.5), (0.75, 0.5)], [(0.5, 0.25), (0.5, 0.75)]]) * (width, height)
         places = self.lonlat(ends)
-        east, north = ((places[:, 1] - places[:, 0] + 180) % 360 - 180).T
-        metres = np.hypot(east * np.cos(np.radians(places[..., 1].mean())), north)
-        along_x, along_y = (metres * _METRES_A_DEGREE / (width / 2, height / 2)).tolist()
+        metres = np.hypot(*ground_steps(places[:, 0], places[:, 1]))
+        along_x, along_y = (metres / (width / 2, height / 2)).tolist()
         return along_x, along_y
+
+
+def ground_steps(start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Metres east and north between (..., 2) places that are near each other."""
+    east, north = np.moveaxis(np.radians((end - start + 180) % 360 - 180), -1, 0)
+    latitude = np.radians(start[..., 1] + end[..., 1]) / 2
+    bulge = 1 - _ECCENTRICITY_SQUARED * np.sin(latitude) ** 2
+    radius = _EQUATOR_RADIUS / np.sqrt(bulge)
+    return east * radius * np.cos(latitude), north * radius * (1 - _ECCENTRICITY_SQUARED) / bulge
 
 
 def _is_on_earth(crs: CRS | None) -> bool:

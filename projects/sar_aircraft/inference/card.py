@@ -32,6 +32,7 @@ class Card:
     precision: str = "float32"
     size: dict[str, Any] = field(default_factory=dict, compare=False)
     """Of the checkpoint that was exported: parameters and GFLOPs."""
+    rotated: bool = False
     shared_score: bool = False
     """Whether its classes share one score, so that duplicates are merged across them."""
     notice: str = ""

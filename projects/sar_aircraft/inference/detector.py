@@ -13,6 +13,7 @@ from sar_aircraft.inference import tiling
 from sar_aircraft.inference.backends import Backend, open_model
 from sar_aircraft.inference.card import Card
 from sar_aircraft.inference.result import SceneResult
+from sar_aircraft.rotated import corners_of
 from sar_aircraft.suppression import merge_duplicates, one_class_each
 
 Progress = Callable[[int, int], None]
@@ -70,25 +71,27 @@ class Detector:
             size, how = self._working_size(scene, metres)
             guesses = self._scan(scene, size, min(min_score, _VOTING_SCORE), tile, progress)
 
-        found = merge_duplicates(guesses, self.card.iou_threshold, min_score, self.card.shared_score)
+        found = merge_duplicates(
+            guesses, self.card.iou_threshold, min_score, self.card.shared_score
+        )
         found = one_class_each(found)
-        extent = np.array((scene.width, scene.height) * 2)
-        boxes = (found.boxes * (extent / (size * 2))).clip(0, extent)
-        inside = box_sizes(boxes).min(1) > 0
-        boxes, found = boxes[inside], found[inside]
+        extent = np.array((scene.width, scene.height))
+        found = found.scaled(extent / size).clipped(extent)
+        found = found[box_sizes(found.boxes).min(1) > 0]
         return SceneResult(
             scene.name,
             scene.width,
             scene.height,
             self.card.classes,
-            boxes,
+            found.boxes,
             found.scores,
             found.labels,
-            georeference.lonlat(_centres_and_corners(boxes)) if georeference else None,
+            georeference.lonlat(_centres_and_corners(found)) if georeference else None,
             scene.values_text + how,
             scene.radiometry.kind,
             image,
             float(np.mean(metres)) if metres is not None else None,
+            found.rotated,
         )
 
     def _working_size(self, scene: Scene, metres: np.ndarray | None) -> tuple[tuple[int, int], str]:
@@ -141,12 +144,11 @@ class Detector:
                     pixels = band[:, columns.start : columns.stop]
                     if pixels[: size[1] - rows.start, : size[0] - columns.start].any():
                         found = self.backend(np.ascontiguousarray(pixels), min_score)
-                        boxes = found.boxes.astype(np.float64) + (columns.start, rows.start) * 2
-                        found = Detections(boxes, found.scores, found.labels)
-                        parts.append(found[tiling.in_core(boxes, columns, rows)])
+                        found = found.shifted(columns.start, rows.start)
+                        parts.append(found[tiling.in_core(found.boxes, columns, rows)])
                     if progress:
                         progress(row * len(across) + column + 1, len(down) * len(across))
-        return Detections.joined(parts)
+        return Detections.joined(parts, 4 + self.card.rotated)
 
 
 def check_settings(min_score: float | None, resolution: float | None, tile: int | None) -> None:
@@ -166,6 +168,9 @@ def _read_ahead(items: Iterator[np.ndarray]) -> Generator[np.ndarray, None, None
             yield item
 
 
-def _centres_and_corners(boxes: np.ndarray) -> np.ndarray:
-    centres = (boxes[:, None, :2] + boxes[:, None, 2:]) / 2
-    return np.concatenate([centres, boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]], axis=1)
+def _centres_and_corners(found: Detections) -> np.ndarray:
+    if found.rotated is None:
+        corners = found.boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+    else:
+        corners = corners_of(found.rotated)
+    return np.concatenate([corners.mean(1, keepdims=True), corners], axis=1)

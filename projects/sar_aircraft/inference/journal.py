@@ -17,6 +17,7 @@ _ARRAYS = {
     "boxes": (np.float64, (-1, 4)),
     "scores": (np.float32, (-1,)),
     "labels": (np.int64, (-1,)),
+    "rotated": (np.float64, (-1, 5)),
     "places": (np.float64, (-1, 5, 2)),
 }
 
@@ -32,7 +33,7 @@ class Journal:
             return None
         record = json.loads(entry.read_text(encoding="utf-8"))
         for name, (dtype, shape) in _ARRAYS.items():
-            if record[name] is not None:
+            if record.get(name) is not None:
                 record[name] = np.array(record[name], dtype).reshape(shape)
         return SceneResult(**record | {"classes": tuple(record["classes"]), "source": image})
 

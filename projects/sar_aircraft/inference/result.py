@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -5,7 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from sar_aircraft.imagery.georeference import ground_steps
 from sar_aircraft.imagery.scene import ImageSource
+from sar_aircraft.rotated import corners_of, from_upright
+
+ROTATED_FIELDS = ("cx", "cy", "w", "h", "angle_deg", "axis_deg", "length_m", "width_m")
+"""The last three need georeferencing. The axis is a bearing from true north, from 0 to 180."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,8 @@ class SceneResult:
     source: ImageSource = field(repr=False)
     resolution: float | None = None
     """Metres a pixel, where known."""
+    rotated: np.ndarray | None = None
+    """From a rotated model: (cx, cy, w, h, angle), with `boxes` around them."""
     type_confidences: np.ndarray | None = None
     """A recogniser's, if one named the types."""
 
@@ -45,9 +53,27 @@ class SceneResult:
             row |= zip(("x1", "y1", "x2", "y2"), corners, strict=True)
             if self.places is not None:
                 row |= zip(("lon", "lat"), self.places[index, 0].round(7).tolist(), strict=True)
+            if self.rotated is not None:
+                row |= self._rotated_fields(index, self.rotated[index])
             if self.type_confidences is not None:
                 row["type_confidence"] = round(float(self.type_confidences[index]), 4)
             yield row
+
+    def _rotated_fields(self, index: int, box: np.ndarray) -> dict[str, float]:
+        values = [*box[:4].tolist(), math.degrees(box[4])]
+        if self.places is not None:
+            corners = self.places[index, 1:]
+            east, north = ground_steps(corners[:2], corners[1:3])
+            lengths = np.hypot(east, north)
+            longer = int(lengths.argmax())
+            bearing = round(math.degrees(math.atan2(east[longer], north[longer])), 2) % 180
+            values += [bearing, float(lengths[longer]), float(lengths[1 - longer])]
+        return {name: round(v, 2) for name, v in zip(ROTATED_FIELDS, values, strict=False)}
+
+    @property
+    def corners(self) -> np.ndarray:
+        """(N, 4, 2) in pixels."""
+        return corners_of(from_upright(self.boxes) if self.rotated is None else self.rotated)
 
     def save(self, path: str | Path) -> None:
         """Write the format that the extension names."""

@@ -12,7 +12,7 @@ import torch
 
 from sar_aircraft.boxes import Detections
 from sar_aircraft.engine.checkpoint import Checkpoint
-from sar_aircraft.engine.config import is_recognizer
+from sar_aircraft.engine.config import is_recognizer, is_rotated
 from sar_aircraft.engine.metric import to_detections
 from sar_aircraft.errors import UserError
 from sar_aircraft.inference.card import Card, RecognizerCard, attach_card, not_a_detector
@@ -58,6 +58,7 @@ class TorchBackend:
             checkpoint.threshold,
             iou_thresholds[-1],
             _LARGE_TILE if is_local else checkpoint.model_input.size or _USUAL_TILE,
+            rotated=is_rotated(checkpoint.model),
             shared_score=any(part.get("shared_score") for part in nested_dicts(checkpoint.model)),
             notice=str(checkpoint.content["meta"].get("notice", "")),
         )

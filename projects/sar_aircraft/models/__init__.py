@@ -7,12 +7,16 @@ from sar_aircraft.models.backbones.compact import CompactBackbone
 from sar_aircraft.models.backbones.ghost import GhostCSPDarknet
 from sar_aircraft.models.backbones.imagenet import TimmBackbone, TimmSSDVGG
 from sar_aircraft.models.ema import FusedEMA
-from sar_aircraft.models.heads.quality import QualityHead
+from sar_aircraft.models.heads.quality import QualityHead, RotatedQualityHead
+from sar_aircraft.models.heads.r3det import R3DetHead
 from sar_aircraft.models.heads.yolov5 import BalancedYOLOv5Head
 from sar_aircraft.models.layers.attention import CoordinateAttention, SqueezeExcitation
 from sar_aircraft.models.layers.ghost import GhostConv, SEGhostBottleneck, SEGhostC3
 from sar_aircraft.models.layers.rar import RecurrentAttentionResidual
+from sar_aircraft.models.layers.sampling import FeatureRefining
+from sar_aircraft.models.losses.rotated import IoUSmoothL1Loss, ProbIoULoss, RotatedIoULoss
 from sar_aircraft.models.losses.siou import SIoULoss
+from sar_aircraft.models.necks.bifpn import BiFPN
 from sar_aircraft.models.necks.compact import CompactNeck
 from sar_aircraft.models.necks.mfaf import MFAF
 from sar_aircraft.models.necks.pafpn import ImprovedPAFPN
@@ -21,17 +25,24 @@ from sar_aircraft.models.recognizers.parallel import FineNetwork, ParallelRecogn
 __all__ = [
     "MFAF",
     "BalancedYOLOv5Head",
+    "BiFPN",
     "CompactBackbone",
     "CompactNeck",
     "CoordinateAttention",
+    "FeatureRefining",
     "FineNetwork",
     "FusedEMA",
     "GhostCSPDarknet",
     "GhostConv",
     "ImprovedPAFPN",
+    "IoUSmoothL1Loss",
     "ParallelRecognizer",
+    "ProbIoULoss",
     "QualityHead",
+    "R3DetHead",
     "RecurrentAttentionResidual",
+    "RotatedIoULoss",
+    "RotatedQualityHead",
     "SEGhostBottleneck",
     "SEGhostC3",
     "SIoULoss",

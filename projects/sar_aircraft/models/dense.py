@@ -7,12 +7,13 @@ from mmyolo.models.dense_heads import YOLOv5Head
 from torch import Tensor, nn
 
 from sar_aircraft.models.backbones.compact import CompactBackbone
-from sar_aircraft.models.heads.quality import QualityHead, at_cell_centres, to_corners
+from sar_aircraft.models.heads.quality import QualityHead, to_corners
+from sar_aircraft.models.heads.single_map import SingleMapHead, at_cell_centres
 from sar_aircraft.models.layers.conv import fold_all
 
 
 class DenseDetector(nn.Module):
-    """uint8 (1, H, W, C) to scores (1, N, classes) and boxes (1, N, 4), before suppression."""
+    """uint8 (1, H, W, C) to scores (1, N, classes) and boxes (1, N, 4 or 5), before suppression."""
 
     def __init__(self, detector: nn.Module) -> None:
         super().__init__()
@@ -28,7 +29,7 @@ class DenseDetector(nn.Module):
 
     @staticmethod
     def supports(detector: nn.Module) -> bool:
-        return isinstance(getattr(detector, "bbox_head", None), QualityHead | YOLOv5Head)
+        return isinstance(getattr(detector, "bbox_head", None), SingleMapHead | YOLOv5Head)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         head, preprocessor = self.detector.bbox_head, self.detector.data_preprocessor
@@ -37,8 +38,10 @@ class DenseDetector(nn.Module):
         else:
             pixels = (image.permute(0, 3, 1, 2).float() - preprocessor.mean) / preprocessor.std
         levels = self.detector.extract_feat(pixels)
-        if not isinstance(head, QualityHead):
+        if isinstance(head, YOLOv5Head):
             return _decode_yolov5(head, *head(levels))
+        if not isinstance(head, QualityHead):
+            return head.guesses(levels)
         features = head.tower(levels[0])
         logits, raw = (predict(features).permute(0, 2, 3, 1) for predict in self.predictors)
         return head.decode(logits, head.boxes_from(raw))

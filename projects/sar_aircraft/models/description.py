@@ -33,7 +33,15 @@ _SAFE_TYPES = frozenset(
 # These follow from the training data; the checkpoint's values replace the config's.
 _FITTED_KEYS = frozenset(
     {"num_classes", "input_channels", "mean", "std", "bgr_to_rgb", "kinds", "coarse_classes"}
-    | {"base_sizes", "scales", "ratios", "octave_base_scale", "min_sizes", "max_sizes"}
+    | {
+        "anchor_sizes",
+        "base_sizes",
+        "scales",
+        "ratios",
+        "octave_base_scale",
+        "min_sizes",
+        "max_sizes",
+    }
 )
 # These do not change what given weights compute.
 _FREE_KEYS = ("loss", "init_cfg", "train_cfg", "test_cfg", "pretrained", "use_syncbn")

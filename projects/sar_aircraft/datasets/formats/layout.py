@@ -41,6 +41,11 @@ def read_lines(path: Path) -> list[tuple[Place, str]]:
     return [(Place(path, number), line.strip()) for number, line in lines if line.strip()]
 
 
+def listed_stem(line: str) -> str:
+    entry = PureWindowsPath(line)
+    return entry.stem if entry.suffix.lower() in {".xml", ".txt", *IMAGE_SUFFIXES} else entry.name
+
+
 def split_named_in(parts: Iterable[str]) -> str | None:
     """The split that the last of these folder or file names speaks of."""
     words = re.findall(r"[a-z]+", " ".join(parts).lower())
@@ -166,9 +171,7 @@ class Layout:
         listed: dict[str, list[str]] = {}
         for list_name in filter(lists.__contains__, _LIST_NAMES):
             for place, line in read_lines(lists[list_name]):
-                entry = PureWindowsPath(line)
-                has_suffix = entry.suffix.lower() in {suffix.lower(), *IMAGE_SUFFIXES}
-                if (name := entry.stem if has_suffix else entry.name) not in labelled:
+                if (name := listed_stem(line)) not in labelled:
                     labels.error(
                         place, f"there is no label file {name}{suffix}. Add it or remove the line."
                     )

@@ -1,5 +1,6 @@
 """Tell a data set's format, read it, and check what only the whole set shows."""
 
+import re
 from pathlib import Path
 
 from sar_aircraft.datasets.class_names import AIRCRAFT_TYPES, letters_and_digits
@@ -10,16 +11,35 @@ from sar_aircraft.datasets.labels import UNLISTED, LabelSet
 from sar_aircraft.datasets.problems import Place
 from sar_aircraft.errors import UserError
 
+_ROTATED_FOLDER = re.compile("rotat|obb|rbox|labeltxt", re.IGNORECASE)
+
 
 class NoLabelsError(UserError):
     """The folder is no data set at all."""
 
 
-def read_labels(path: Path) -> LabelSet:
-    """A set fit to train on: with all its images, and no error."""
+def read_labels(path: Path, *, rotated: bool = False) -> LabelSet:
+    """A set fit to train on: with all its images, and no error.
+
+    Where `rotated` labels are needed and a set keeps them in a folder of their own, it is read.
+    """
     labels = inspect_labels(path, needs_images=True)
+    if rotated and not _has_outlines(labels):
+        apart = [p for p in labels.root.iterdir() if p.is_dir() and _ROTATED_FOLDER.search(p.name)]
+        if len(apart) == 1:
+            labels = inspect_labels(apart[0], needs_images=True)
+            labels.note(Place(apart[0]), "its rotated labels are used.")
     labels.require_no_errors()
+    if rotated and not _has_outlines(labels):
+        raise UserError(
+            f"{path}: has upright boxes only, and this model needs rotated ones or outlines. "
+            "Give their folder to --data, or use a config for upright boxes."
+        )
     return labels
+
+
+def _has_outlines(labels: LabelSet) -> bool:
+    return any(found.outline for sample in labels.samples for found in sample.objects)
 
 
 def inspect_labels(path: Path, *, needs_images: bool = False) -> LabelSet:

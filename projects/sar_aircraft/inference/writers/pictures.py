@@ -51,9 +51,12 @@ def write_png(result: SceneResult, path: Path) -> None:
     picture = Image.fromarray(overview(result, _PNG_SIDE)).convert("RGB")
     draw, font = ImageDraw.Draw(picture), ImageFont.load_default(12)
     boxes = result.boxes * picture.width / result.width
-    for box, label, score in zip(boxes.tolist(), result.labels, result.scores, strict=True):
+    outlines = result.corners * picture.width / result.width
+    for box, corners, label, score in zip(
+        boxes.tolist(), outlines, result.labels, result.scores, strict=True
+    ):
         colour = COLOURS[label % len(COLOURS)]
-        draw.rectangle(box, outline=colour, width=2)
+        draw.line([*corners.ravel().tolist(), *corners[0].tolist()], colour, 2)
         text, corner = f"{result.classes[label]} {score:.2f}", (box[0], max(box[1] - 15, 0))
         draw.text(corner, text, colour, font, stroke_width=1, stroke_fill="black")
     picture.save(path, "PNG", compress_level=1)

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from sar_aircraft.datasets.formats.xml import gaofen_document, gaofen_source
 from sar_aircraft.datasets.labels import LabelledObject
 from sar_aircraft.files import as_cell_text
-from sar_aircraft.inference.result import SceneResult
+from sar_aircraft.inference.result import ROTATED_FIELDS, SceneResult
 
 _COLUMNS = ("image", "class", "score", "x1", "y1", "x2", "y2")
 _GAOFEN_RESEARCH = (
@@ -21,7 +21,8 @@ _GAOFEN_RESEARCH = (
 def columns_of(results: Sequence[SceneResult]) -> tuple[str, ...]:
     on_map = any(result.places is not None for result in results)
     is_typed = results[0].type_confidences is not None
-    return _COLUMNS + ("lon", "lat") * on_map + ("type_confidence",) * is_typed
+    rotated = ROTATED_FIELDS[: None if on_map else 5] * (results[0].rotated is not None)
+    return _COLUMNS + ("lon", "lat") * on_map + rotated + ("type_confidence",) * is_typed
 
 
 def write_csv(results: Sequence[SceneResult], path: Path) -> None:
@@ -34,12 +35,22 @@ def write_csv(results: Sequence[SceneResult], path: Path) -> None:
             )
 
 
+def _outlines(result: SceneResult) -> list[tuple[tuple[float, ...], ...]]:
+    if result.rotated is None:
+        return [()] * len(result)
+    return [(tuple(corners),) for corners in result.corners.reshape(-1, 8).round(2).tolist()]
+
+
 def write_coco(results: Sequence[SceneResult], path: Path) -> None:
     """A COCO data set whose annotations have scores, so that it also names images and classes."""
     classes = results[0].classes
-    rows = [(number, row) for number, result in enumerate(results, 1) for row in result]
+    rows = [
+        (number, row, outline)
+        for number, result in enumerate(results, 1)
+        for row, outline in zip(result, _outlines(result), strict=True)
+    ]
     annotations = []
-    for number, (image_id, row) in enumerate(rows, 1):
+    for number, (image_id, row, outline) in enumerate(rows, 1):
         width, height = round(row["x2"] - row["x1"], 2), round(row["y2"] - row["y1"], 2)
         annotations.append(
             {
@@ -51,6 +62,8 @@ def write_coco(results: Sequence[SceneResult], path: Path) -> None:
                 "iscrowd": 0,
                 "score": row["score"],
             }
+            | ({"segmentation": outline} if outline else {})
+            | {key: row[key] for key in ("type_confidence",) if key in row}
         )
     document = {
         "info": {"description": "Model-labelled by sar-aircraft"},
@@ -72,7 +85,12 @@ def write_coco(results: Sequence[SceneResult], path: Path) -> None:
 def write_gaofen(result: SceneResult, path: Path) -> None:
     header = (gaofen_source(PurePath(result.image).name), _GAOFEN_RESEARCH)
     objects = (
-        (LabelledObject(row["class"], (row["x1"], row["y1"], row["x2"], row["y2"])), row["score"])
-        for row in result
+        (
+            LabelledObject(
+                row["class"], (row["x1"], row["y1"], row["x2"], row["y2"]), outline=outline
+            ),
+            row["score"],
+        )
+        for row, outline in zip(result, _outlines(result), strict=True)
     )
     path.write_bytes(gaofen_document(header, objects))

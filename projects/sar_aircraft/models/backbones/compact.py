@@ -4,6 +4,7 @@ from mmyolo.registry import MODELS
 from torch import Tensor, nn
 
 from sar_aircraft.models.layers.conv import RepConv
+from sar_aircraft.models.layers.sampling import deform_last
 
 
 @MODELS.register_module()
@@ -14,7 +15,11 @@ class CompactBackbone(nn.Module):
     """
 
     def __init__(
-        self, widths: Sequence[int], depths: Sequence[int], input_channels: int = 1
+        self,
+        widths: Sequence[int],
+        depths: Sequence[int],
+        input_channels: int = 1,
+        deformable: int = 0,
     ) -> None:
         super().__init__()
         # Folding 4x4 pixels into channels skips the stride-2 maps, which are all memory traffic.
@@ -25,6 +30,7 @@ class CompactBackbone(nn.Module):
             entry = RepConv(channels, width, stride=2 if self.stages else 1)
             self.stages.append(nn.Sequential(entry, *(RepConv(width, width) for _ in range(depth))))
             channels = width
+        deform_last(self, deformable)
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         x = self.fold(x)

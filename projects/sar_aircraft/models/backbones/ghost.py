@@ -4,12 +4,14 @@ from mmyolo.models.backbones import YOLOv5CSPDarknet
 from mmyolo.registry import MODELS
 
 from sar_aircraft.models.layers.ghost import swap_in_ghost_blocks
+from sar_aircraft.models.layers.sampling import deform_last
 
 
 @MODELS.register_module()
 class GhostCSPDarknet(YOLOv5CSPDarknet):
     """YOLOv5's backbone in Ghost blocks. Coordinate attention joins it through `plugins`."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, deformable: int = 0, **options: Any) -> None:
         super().__init__(**options)
         swap_in_ghost_blocks(self, norm_cfg=self.norm_cfg, act_cfg=self.act_cfg)
+        deform_last(self, deformable)

@@ -9,6 +9,7 @@ from mmyolo.registry import MODELS
 from torch import Tensor, nn
 
 from sar_aircraft.errors import UserError
+from sar_aircraft.models.layers.sampling import deform_last
 
 
 def _create(model_name: str, *, pretrained: bool, **options: Any) -> nn.Module:
@@ -32,18 +33,23 @@ def _create(model_name: str, *, pretrained: bool, **options: Any) -> nn.Module:
 @MODELS.register_module()
 class TimmBackbone(BaseModule):
     def __init__(
-        self, model_name: str, out_indices: Sequence[int], pretrained: bool = True
+        self,
+        model_name: str,
+        out_indices: Sequence[int],
+        pretrained: bool = True,
+        deformable: int = 0,
     ) -> None:
         super().__init__()
         self.model_name, self.pretrained = model_name, pretrained
         self.options = {"features_only": True, "out_indices": tuple(out_indices)}
         self.body = _create(model_name, pretrained=False, **self.options)
+        deform_last(self.body, deformable)
 
     def init_weights(self) -> None:
         # Here and not in the constructor, so that testing and resuming download nothing.
         if self.pretrained:
             source = _create(self.model_name, pretrained=True, **self.options)
-            self.body.load_state_dict(source.state_dict())
+            self.body.load_state_dict(self.body.state_dict() | source.state_dict())
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         return tuple(self.body(x))

@@ -53,8 +53,9 @@ class RepConv(nn.Module):
 
 
 def fold_all(network: nn.Module) -> nn.Module:
+    """All but the deformable ones, whose middle tap is no shortcut."""
     for parent in list(network.modules()):
         for name, layer in parent.named_children():
-            if isinstance(layer, RepConv):
+            if isinstance(layer, RepConv) and type(layer.conv) is nn.Conv2d:
                 setattr(parent, name, layer.folded())
     return network

@@ -1,0 +1,5 @@
+_base_ = "../compact.py"
+
+model = dict(
+    neck=dict(_delete_=True, type="BiFPN", in_channels=[48, 96, 128], channels=48, finest_only=True)
+)

@@ -1,0 +1,3 @@
+_base_ = "../compact.py"
+
+model = dict(backbone=dict(deformable=3))

@@ -1,0 +1,3 @@
+_base_ = "../compact.py"
+
+train_dataloader = dict(dataset=dict(rotation=180))

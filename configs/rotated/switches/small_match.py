@@ -1,0 +1,3 @@
+_base_ = "../compact.py"
+
+model = dict(bbox_head=dict(small_match=0.005))
