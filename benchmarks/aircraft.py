@@ -15,35 +15,67 @@ import numpy as np
 from sar_aircraft import Detector
 from sar_aircraft.boxes import Detections, ious
 from sar_aircraft.cli.arguments import add_config_arguments, config_options
+from sar_aircraft.datasets.audit.findings import seen_regions
 from sar_aircraft.datasets.audit.links import group_numbers
 from sar_aircraft.datasets.audit.search import find_links
 from sar_aircraft.datasets.formats import read_labels, write_labels
-from sar_aircraft.datasets.labels import LabelSet, Sample
+from sar_aircraft.datasets.labels import LabelledObject, LabelSet, Sample
+from sar_aircraft.datasets.simulator import write_simulated_set
 from sar_aircraft.engine.config import load_config
 from sar_aircraft.engine.train import train
 from sar_aircraft.evaluation.bootstrap import draw_scores, interval
 from sar_aircraft.evaluation.scores import Matches
+from sar_aircraft.inference.batch import find_scenes
 
 
-def write_fold(scenes: list[Sample], held_out: list[Sample], chips: LabelSet, folder: Path) -> None:
+def write_chips(chips: LabelSet, held_out: list[Sample], folder: Path) -> None:
     everything = [*held_out, *chips.samples]
     sides = [0] * len(held_out) + [1] * len(chips.samples)
     groups = group_numbers(len(everything), find_links(everything, sides))
     clean = [s for s, g in zip(everything, groups, strict=True) if g not in groups[: len(held_out)]]
-    write_labels(
-        replace(chips, splits={"train": clean}), folder / "chips", "folders", link_images=True
-    )
-    rest = LabelSet(chips.root, "voc", {"train": [s for s in scenes if s not in held_out]})
-    write_labels(rest, folder / "scenes", "voc", link_images=True)
+    write_labels(replace(chips, splits={"train": clean}), folder, "folders", link_images=True)
 
 
-def detections(args: argparse.Namespace, fold: Path, held_out: list[Sample]) -> list[tuple]:
+def model_labelled(teacher: Path, folder: Path, held_out: list[Sample]) -> list[Sample]:
+    """What the teacher is sure of is an aircraft, and what it is unsure of is ignored."""
+    detector, samples = Detector.load(teacher, "torch"), []
+    for path in find_scenes([folder]):
+        found = detector.detect(path, min_score=0.35)
+        rows = zip(found.names, found.boxes.tolist(), found.scores.tolist(), strict=True)
+        objects = tuple(LabelledObject(name, tuple(box), score < 0.5) for name, box, score in rows)
+        samples.append(Sample(path.name, path, found.width, found.height, objects))
+    shared = seen_regions(held_out, samples) if held_out else [()] * len(samples)
+    return [sample for sample, parts in zip(samples, shared, strict=True) if not len(parts)]
+
+
+def write_scenes(
+    args: argparse.Namespace, real: list[Sample], held_out: list[Sample], work: Path
+) -> None:
+    samples = [sample for sample in real if sample not in held_out]
+    if args.teacher:
+        samples += model_labelled(
+            work.with_name(args.teacher) / "last.pth", args.unlabelled, held_out
+        )
+    if args.simulated:
+        write_simulated_set(work / "simulated", args.simulated, 512)
+        samples += read_labels(work / "simulated").samples
+    labels = LabelSet(args.chips.resolve(), "voc", {"train": samples})
+    write_labels(labels, work / "scenes", "voc", link_images=True)
+
+
+def detections(
+    args: argparse.Namespace, fold: Path, real: list[Sample], held_out: list[Sample]
+) -> list[tuple]:
     work = fold / args.name
     if not (done := work / "found.pickle").exists():
+        if not (fold / "chips").exists():
+            write_chips(read_labels(args.chips), held_out, fold / "chips")
+        if not (work / "scenes").exists():
+            write_scenes(args, real, held_out, work)
         cfg = load_config(
             args.config, config_options(args) | {"work_dir": str(work), "resume": True}
         )
-        cfg.data.update(root=str(fold / "scenes"), hold_out=False)
+        cfg.data.update(root=str(work / "scenes"), hold_out=False)
         if cfg.train_dataloader.dataset.paste:
             cfg.train_dataloader.dataset.paste.chips = str(fold / "chips")
         with contextlib.redirect_stdout(io.StringIO()):
@@ -62,17 +94,22 @@ if __name__ == "__main__":
     parser.add_argument("--config", default="fast/pasted_aircraft.py")
     parser.add_argument("--name", default="run")
     parser.add_argument("--folds", type=int, default=3)
+    parser.add_argument("--teacher", metavar="NAME", help="an earlier run, to label --unlabelled")
+    parser.add_argument("--unlabelled", type=Path, metavar="DIR")
+    parser.add_argument("--simulated", type=int, default=0, help="so many simulated scenes")
+    parser.add_argument("--final", action="store_true", help="train one model, on everything")
     add_config_arguments(parser)
     args = parser.parse_args()
     scenes = [sample for root in args.scenes for sample in read_labels(root).samples]
     scenes.sort(key=lambda sample: -len(sample.objects))
+    if args.final:
+        detections(args, args.work / "final", scenes, [])
+        raise SystemExit
     tested, found = [], []
     for number in range(args.folds):
         held_out, fold = scenes[number :: args.folds], args.work / f"fold{number}of{args.folds}"
-        if not fold.exists():
-            write_fold(scenes, held_out, read_labels(args.chips), fold)
         tested += held_out
-        found += detections(args, fold, held_out)
+        found += detections(args, fold, scenes, held_out)
 
     def unnamed(sample: Sample) -> Sample:
         return replace(sample, objects=tuple(o._replace(name="") for o in sample.objects))

@@ -11,10 +11,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from sar_aircraft.boxes import Detections
 from sar_aircraft.datasets.labels import Truth
+from sar_aircraft.evaluation.scores import score
 
 HERE = Path(__file__).parent
 OURS = (sys.executable, "-m", "sar_aircraft")
@@ -63,7 +66,14 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def coco_scores(truths: Sequence[Truth], found: Sequence[Sequence[Sequence[float]]]) -> str:
-    """mAP50 and mAP50-95. `found` has, for each image, rows of x1, y1, x2, y2, score, class."""
+    """mAP50 and mAP50-95. `found` has, for each image, rows of a box, a score and a class."""
+    if truths[0].rotated is not None:  # pycocotools has no rotated boxes.
+        width = max((len(rows[0]) for rows in found if rows), default=7)
+        tables = [np.reshape(rows, (-1, width)) for rows in found]
+        each = [Detections.of(t[:, :-2], t[:, -2], t[:, -1].astype(int)) for t in tables]
+        classes = range(1 + max(truth.labels.max(initial=0) for truth in truths))
+        summary = score(truths, each, [*map(str, classes)]).summary()
+        return f"{summary['mAP50']:.3f} | {summary['mAP50-95']:.3f}"
 
     def record(image: int, x1: float, y1: float, x2: float, y2: float, label: float) -> dict:
         size = {"bbox": [x1, y1, x2 - x1, y2 - y1], "area": (x2 - x1) * (y2 - y1)}

@@ -33,7 +33,9 @@ def write_scene(path: Path, pixels: np.ndarray, side: int) -> Path:
     return path
 
 
-def pave(samples: Sequence[Sample], classes: Sequence[str]) -> tuple[np.ndarray, Truth]:
+def pave(
+    samples: Sequence[Sample], classes: Sequence[str], rotated: bool
+) -> tuple[np.ndarray, Truth]:
     """Images side by side in rows, over and over, with their labels."""
     scene, truths = np.zeros((SIDE, SIDE), np.uint8), []
     x = y = row_height = 0
@@ -43,8 +45,9 @@ def pave(samples: Sequence[Sample], classes: Sequence[str]) -> tuple[np.ndarray,
         if y + sample.height > SIDE:
             break
         scene[y : y + sample.height, x : x + sample.width] = Image.open(sample.image).convert("L")
-        truth = sample.truth(classes)
-        truths.append((truth.boxes + (x, y, x, y), truth.labels, truth.crowd))
+        truth = sample.truth(classes, rotated)
+        turned = (truth.rotated + (x, y, 0, 0, 0),) if rotated else ()
+        truths.append((truth.boxes + (x, y, x, y), truth.labels, truth.crowd, *turned))
         x, row_height = x + sample.width, max(row_height, sample.height)
     return scene, Truth(*map(np.concatenate, zip(*truths, strict=True)))
 
@@ -78,11 +81,12 @@ def main() -> None:
     parser.add_argument("--slices", nargs="+", default=["960:640", "1920:1280"], help="SLICE:INPUT")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", default=["scenes", "images", "grid", "huge"])
+    parser.add_argument("--rotated", action="store_true", help="as it was given to learning.py")
     args = parser.parse_args()
 
-    labels = read_labels(args.data)
+    labels = read_labels(args.data, rotated=args.rotated)
     samples, classes = labels.splits["test"], labels.classes()
-    pixels, truth = pave(samples, classes)
+    pixels, truth = pave(samples, classes, args.rotated)
     paved = write_scene(args.work / "paved.tif", pixels, SIDE)
     land = [
         np.array(Image.open(path).convert("L"))[:600, :600]
@@ -95,7 +99,14 @@ def main() -> None:
 
     def peer(engine: str, size: object, *rest: object) -> tuple:
         command = (args.peer_python, script, weights, args.work / "staged/data.yaml")
-        options = ("--engine", engine, "--size", size)
+        options = (
+            "--engine",
+            engine,
+            "--size",
+            size,
+            "--task",
+            "obb" if args.rotated else "detect",
+        )
         if not weights.with_name(f"{engine}_{size}").exists():
             measured(*command, *options)
         return (*command, *rest, *options)
@@ -114,7 +125,7 @@ def main() -> None:
         commands = {"sar-aircraft": (*ours, *images)}
         for engine in ("torch", "float", "int8"):
             commands[f"Ultralytics, {engine}"] = peer(engine, args.peer_size, *images)
-        truths = [sample.truth(classes) for sample in samples]
+        truths = [sample.truth(classes, args.rotated) for sample in samples]
         race(
             f"{len(images)} single images, at each side's own threshold",
             commands,

@@ -1,33 +1,14 @@
 """Accuracy for training time, from scratch: the fast recipe beside Ultralytics' YOLO11n."""
 
 import json
-import shutil
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from common import HERE, OURS, argument_parser, coco_scores, measured
 
-from sar_aircraft.datasets.formats import read_labels
-from sar_aircraft.datasets.labels import Sample
+from sar_aircraft.datasets.formats import read_labels, write_labels
 from sar_aircraft.datasets.splits import make_splits, split_to_score
-
-
-def stage_for_peer(folder: Path, classes: tuple[str, ...], lists: dict[str, list[Sample]]) -> None:
-    for name in ("images", "labels"):
-        (folder / name).mkdir(parents=True)
-    for name, samples in lists.items():
-        for sample in samples:
-            shutil.copyfile(sample.image, folder / "images" / sample.image.name)
-            rows = [
-                f"{classes.index(kind)} {(x1 + x2) / 2 / sample.width} "
-                f"{(y1 + y2) / 2 / sample.height} {(x2 - x1) / sample.width} "
-                f"{(y2 - y1) / sample.height}\n"
-                for kind, (x1, y1, x2, y2), _ in sample.objects
-            ]
-            (folder / "labels" / f"{sample.image.stem}.txt").write_text("".join(rows))
-        paths = (f"{folder.resolve()}/images/{sample.image.name}\n" for sample in samples)
-        (folder / f"{name}.txt").write_text("".join(paths))
-    (folder / "data.yaml").write_text(f"train: train.txt\nval: val.txt\nnames: {list(classes)}\n")
 
 
 def main() -> None:
@@ -36,28 +17,36 @@ def main() -> None:
     parser.add_argument("--peer-sizes", type=int, nargs="*", default=[320, 448])
     parser.add_argument("--minutes", type=float, nargs="*", default=[0.5, 20])
     parser.add_argument("--config", default="fast/compact.py")
+    parser.add_argument("--rotated", action="store_true", help="against YOLO11n-OBB")
     args = parser.parse_args()
 
-    labels = read_labels(args.data)
+    labels = read_labels(args.data, rotated=args.rotated)
     classes, split = labels.classes(), split_to_score(make_splits(labels, 0), None)
-    truths = [sample.truth(classes) for sample in split.samples]
+    truths = [sample.truth(classes, args.rotated) for sample in split.samples]
     # The peer also trains on the images that we hold out for validation. It insists on a val list,
-    # which it scores once at the end, so that list is short.
+    # which it scores once at the end and we do not read.
     training = [s for s in labels.splits["train"] if s not in split.samples]
     if not (staged := args.work / "staged").exists():
-        lists = {"train": training, "val": training[:16], "test": split.samples}
-        stage_for_peer(staged, classes, lists)
+        lists = {"train": training, "test": split.samples}
+        write_labels(replace(labels, splits=lists), staged, "yolo-obb" if args.rotated else "yolo")
+        settings = (
+            (staged / "data.yaml").read_text().replace("val: images/train", "val: images/test")
+        )
+        (staged / "data.yaml").write_text(f"path: {staged.resolve()}\n{settings}")
     print(f"{args.data}: {split}\n\n| Model | Minutes | mAP50 | mAP50-95 |\n|---|---|---|---|")
 
     for size in args.peer_sizes:
         out = args.work / f"ultralytics_{size}px_{args.peer_minutes:g}min"
         if not (out / "found.json").exists():
             options = ("--size", size, "--minutes", args.peer_minutes)
-            measured(args.peer_python, HERE / "peers/ultralytics_learn.py", staged, out, *options)
+            model = ("--model", "yolo11n-obb.yaml" if args.rotated else "yolo11n.yaml")
+            script = HERE / "peers/ultralytics_learn.py"
+            measured(args.peer_python, script, staged, out, *options, *model)
         found = json.loads((out / "found.json").read_text())
         scores = coco_scores(truths, [found[sample.image.stem] for sample in split.samples])
         print(
-            f"| YOLO11n, {size} px | {args.peer_minutes:g}, plus start-up | {scores} |", flush=True
+            f"| YOLO11n{'-OBB' * args.rotated}, {size} px | {args.peer_minutes:g}, plus start-up | {scores} |",
+            flush=True,
         )
 
     for minutes in args.minutes:
@@ -74,6 +63,7 @@ def main() -> None:
         for each in json.loads((out / "test/detections.json").read_text()):
             x, y, width, height = each["bbox"]
             box = (x, y, x + width, y + height)
+            box = each.get("rbox", box)
             rows[each["file_name"]].append((*box, each["score"], classes.index(each["category"])))
         scores = coco_scores(truths, [rows[sample.name] for sample in split.samples])
         taken = float((out / "seconds.txt").read_text()) / 60

@@ -23,7 +23,10 @@ def main() -> None:
         detector.detect(path, min_score=args.min_score, tile=args.tile) for path in args.inputs
     ]
     seconds = time.perf_counter() - began
-    found = [np.column_stack([each.boxes, each.scores, each.labels]).tolist() for each in results]
+    found = [
+        np.column_stack([r.boxes if r.rotated is None else r.rotated, r.scores, r.labels]).tolist()
+        for r in results
+    ]
     print(json.dumps({"seconds": seconds, "found": found}))
 
 

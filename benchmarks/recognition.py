@@ -101,6 +101,7 @@ def trial(
     scores = {"all": probabilities, "network": network_score, "SVM": evidence.parts[:, 1]}
     scores |= {"templates": evidence.parts[:, 2], "no SVM": network_score + templates}
     scores["no templates"] = network_score + svm
+    scores["SVM at 2"] = network_score + 2 * evidence.parts[:, 1] + templates
     figures = {name: (each.argmax(1) == labels).mean() for name, each in scores.items()}
     figures["unknown"] = is_unknown.mean()
     figures["ECE"] = calibration_error(probabilities.max(1), probabilities.argmax(1) == labels)

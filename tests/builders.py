@@ -1,5 +1,6 @@
 """Small data sets in each format's real layout, and short runs of the command line."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import rasterio
 
 from sar_aircraft.cli import main
 from sar_aircraft.datasets.formats.xml import voc_document
-from sar_aircraft.datasets.labels import Sample
+from sar_aircraft.datasets.labels import Sample, outlined
 
 WIDTH, HEIGHT = 200, 100
 # By image. The third has no objects.
@@ -167,6 +168,15 @@ TINY = {
         "train_cfg.val_interval=1",
     ],
 }
+ROTATED, R3DET, RECOGNIZER = "rotated/compact.py", "rotated/r3det.py", "recognition/parallel.py"
+TINY[ROTATED] = TINY[R3DET] = TINY[FAST]
+TINY[RECOGNIZER] = [
+    "model.side=32",
+    "model.n1.widths=[8,8,8,8]",
+    "model.n2.widths=[8,16,16,16]",
+    "model.n2.depths=[0,0,0,0]",
+    "train_dataloader.batch_size=32",
+]
 
 
 def train_arguments(config, data, folder, *options, epochs=1, flags=()):
@@ -187,3 +197,44 @@ def only_message(capsys):
     """What a refused command said. It must be one line."""
     (line,) = capsys.readouterr().err.splitlines()
     return line
+
+
+SHAPES = {
+    "bar": [(0.1, 0.5, 0.9, 0.5)],
+    "post": [(0.5, 0.1, 0.5, 0.9)],
+    "cross": [(0.1, 0.1, 0.9, 0.9), (0.1, 0.9, 0.9, 0.1)],
+    "gate": [(0.15, 0.15, 0.15, 0.85), (0.85, 0.15, 0.85, 0.85), (0.15, 0.15, 0.85, 0.15)],
+}
+
+
+def shape_chip(rng, name=None, ground=15):
+    """Bright lines in speckle; only speckle without a name."""
+    height, width = rng.integers(36, 48, 2).tolist()
+    level = np.full((height, width), ground, np.uint8)
+    for line in SHAPES.get(name, ()):
+        start, end = np.rint(np.reshape(line, (2, 2)) * (width, height)).astype(int).tolist()
+        cv2.line(level, start, end, 150, 3)
+    return (level * rng.rayleigh(0.8, level.shape)).clip(1, 255).astype(np.uint8)
+
+
+def chip_folders(root, counts, seed=0):
+    rng = np.random.default_rng(seed)
+    for name, count in counts.items():
+        (root / name).mkdir(parents=True)
+        for number in range(count):
+            cv2.imwrite(str(root / name / f"{name}{number}.png"), shape_chip(rng, name))
+    return root
+
+
+def ship_scene(rng, side=160):
+    """Thin bright rectangles at any angle, some side by side, with their corners as labels."""
+    level, objects = np.full((side, side), 20, np.uint8), []
+    for centre in itertools.product(range(40, side, 80), repeat=2):
+        angle, length = rng.uniform(0, 180), rng.uniform(30, 46)
+        across = np.array([-np.sin(np.radians(angle)), np.cos(np.radians(angle))])
+        for place in range(rng.integers(1, 3)):
+            middle = centre + rng.uniform(-2, 2, 2) + 18 * place * across
+            corners = cv2.boxPoints((middle.tolist(), (length, 10), angle))
+            cv2.fillConvexPoly(level, np.rint(16 * (corners - 0.5)).astype(int), 160, shift=4)
+            objects.append(outlined("ship", corners.ravel().round(2).tolist()))
+    return (level * rng.rayleigh(0.8, level.shape)).clip(1, 255).astype(np.uint8), objects

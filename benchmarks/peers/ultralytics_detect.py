@@ -5,6 +5,7 @@ import json
 import os
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,12 +26,13 @@ def exported(weights: Path, engine: str, size: int, data: Path) -> str:
 
 
 def on_images(model: str, args: argparse.Namespace) -> list:
-    network = YOLO(model, task="detect")
+    network = YOLO(model, task=args.task)
     options = {"imgsz": args.size, "verbose": False}
     network.predict(args.inputs[0], **options)
     torch.set_num_threads(len(os.sched_getaffinity(0)))
     args.began = time.perf_counter()
-    return [network.predict(image, **options)[0].boxes.data.tolist() for image in args.inputs]
+    results = [network.predict(image, **options)[0] for image in args.inputs]
+    return [(each.boxes if each.obb is None else each.obb).data.tolist() for each in results]
 
 
 def on_scene(model: str, args: argparse.Namespace) -> list:
@@ -43,6 +45,7 @@ def on_scene(model: str, args: argparse.Namespace) -> list:
         confidence_threshold=args.min_score,
         image_size=args.size,
         device="cpu",
+        task=args.task,
     )
     network.device = "cpu"  # With its own torch.device, Ultralytics reloads the model every slice.
     get_prediction(np.zeros((args.slice, args.slice, 3), np.uint8), network)
@@ -59,10 +62,18 @@ def on_scene(model: str, args: argparse.Namespace) -> list:
         postprocess_type="NMS",
         verbose=0,
     )
+    args.ended = time.perf_counter()
     found = result.object_prediction_list
-    return [
-        [[*map(float, o.bbox.to_xyxy()), float(o.score.value), int(o.category.id)] for o in found]
-    ]
+    return [[[*shape_of(o), float(o.score.value), int(o.category.id)] for o in found]]
+
+
+def shape_of(found: Any) -> list[float]:
+    if found.mask is None:
+        return [*map(float, found.bbox.to_xyxy())]
+    corners = np.reshape(found.mask.segmentation[0], (4, 2))
+    along, across = corners[1] - corners[0], corners[2] - corners[1]
+    sides = np.hypot(*along), np.hypot(*across)
+    return [*map(float, (*corners.mean(0), *sides, np.arctan2(along[1], along[0])))]
 
 
 def main() -> None:
@@ -74,11 +85,17 @@ def main() -> None:
     parser.add_argument("--size", type=int, required=True)
     parser.add_argument("--slice", type=int)
     parser.add_argument("--min-score", type=float, default=0.05)
+    parser.add_argument("--task", choices=["detect", "obb"], default="detect")
+    parser.set_defaults(ended=None)
     args = parser.parse_args()
     model = exported(args.weights, args.engine, args.size, args.data_yaml)
     if args.inputs:
         found = (on_scene if args.slice else on_images)(model, args)
-        print(json.dumps({"seconds": time.perf_counter() - args.began, "found": found}))
+        print(
+            json.dumps(
+                {"seconds": (args.ended or time.perf_counter()) - args.began, "found": found}
+            )
+        )
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ def use_all_cores(_trainer: object) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("staged", type=Path, help="folder with data.yaml and test.txt")
+    parser.add_argument("staged", type=Path, help="folder with data.yaml and images/test")
     parser.add_argument("out", type=Path)
     parser.add_argument("--model", default="yolo11n.yaml")
     parser.add_argument("--size", type=int, required=True)
@@ -47,9 +47,10 @@ def main() -> None:
     )
     trained = YOLO(args.out / "train" / "weights" / "last.pt")
     found = {}
-    for image in (args.staged / "test.txt").read_text().splitlines():
+    for image in sorted((args.staged / "images/test").iterdir()):
         (result,) = trained.predict(image, imgsz=args.size, conf=0.001, verbose=False)
-        found[Path(image).stem] = result.boxes.data.tolist()  # x1, y1, x2, y2, score, class
+        # x1, y1, x2, y2 or cx, cy, w, h, angle; then score and class.
+        found[image.stem] = (result.boxes if result.obb is None else result.obb).data.tolist()
     (args.out / "found.json").write_text(json.dumps(found))
 
 

@@ -19,4 +19,4 @@ model = dict(
     ),
 )
 # The first three weigh the scores that are joined.
-gallery = dict(network=1.0, svm=2.0, templates=20.0, most_chips=3000, unknown_deviations=3.0)
+gallery = dict(network=1.0, svm=0.0, templates=20.0, most_chips=3000, unknown_deviations=3.0)

@@ -10,4 +10,4 @@ model = dict(
 train_dataloader = dict(dataset=dict(shift=6))
 optim_wrapper = dict(optimizer=dict(type="AdamW", lr=0.002, weight_decay=0.05, fused=True))
 train_cfg = dict(max_epochs=8)
-gallery = dict(svm=0.0, templates=0.0)
+gallery = dict(templates=0.0)

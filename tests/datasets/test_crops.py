@@ -5,11 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sar_aircraft.datasets.crops import PackedCrops
-from sar_aircraft.datasets.labels import LabelledObject, Sample
+from sar_aircraft.datasets.labels import LabelledObject, Sample, outlined
 from sar_aircraft.datasets.packing import pack
 from sar_aircraft.datasets.sampler import Draw
 from sar_aircraft.datasets.source import Source
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.rotated import corners_of
 
 GROUND, EMPTY_GROUND = 30, 45
 
@@ -104,3 +105,34 @@ def test_each_box_carries_the_turn_that_shaped_it(tmp_path):
     assert is_whole.mean() > 0.6
     assert {0, 1} == {int(turn[0, 0] == 0) for turn in turns[is_whole]}
     assert (turns < 0).any()
+
+
+def test_rotated_boxes_follow_their_pixels_through_any_turn(tmp_path):
+    corners = cv2.boxPoints(((150, 100), (60, 16), 25))
+    image = np.full((200, 300), GROUND, np.uint8)
+    cv2.fillConvexPoly(image, np.rint(16 * (corners - 0.5)).astype(int), 255, shift=4)
+    cv2.imwrite(str(path := tmp_path / "a.png"), image)
+    sample = Sample("a", path, 300, 200, (outlined("x", corners.ravel().tolist()),))
+    source = Source([sample], ("x",), ModelInput(1, scale=1), rotated=True)
+    crops = PackedCrops(source, tmp_path / "cache", rotation=180, transpose=0.5, gain=1, gamma=1)
+    for seed in range(5):
+        pixels, targets = batch_of(crops, seed)
+        drawn = np.zeros_like(pixels[:, 0])
+        for row in targets:
+            whole = np.zeros_like(drawn[0])
+            cv2.fillConvexPoly(
+                whole, np.rint(16 * (corners_of(row[10:]) - 0.5)).astype(int), 1, shift=4
+            )
+            x1, y1, x2, y2 = np.rint(row[2:6]).astype(int)
+            drawn[int(row[0]), y1:y2, x1:x2] |= whole[y1:y2, x1:x2]
+        bright = pixels[:, 0] > 100
+        assert (bright & (drawn > 0)).sum() / (bright | (drawn > 0)).sum() > 0.9
+
+
+def test_small_objects_can_be_shown_more_often(tmp_path):
+    def small_share(odds):
+        crops = crops_of(tmp_path, zoom=1, stretch=1, small=30, small_odds=odds)
+        targets = np.concatenate([batch_of(crops, seed)[1] for seed in range(10)])
+        return (targets[:, 5] - targets[:, 3] == 20).mean()
+
+    assert small_share(4) > small_share(1) + 0.15

@@ -7,7 +7,7 @@ place. So the speckle around and between its scatterers is the scene's own, and 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -79,11 +79,11 @@ class Paster:
     """One chip is tried for each square of this side."""
     decoys: float = 0.3
     contrast: float = 1.5
-    zoom: float = 1.15
+    zoom: tuple[float, float] = (0.6, 1.2)
     rotation: float = 15.0
 
     @classmethod
-    def read(cls, chips: str | Path, **settings: float) -> "Paster":
+    def read(cls, chips: str | Path, **settings: Any) -> "Paster":
         """From class folders, or from the boxes of a detection set's training split."""
         labels = read_labels(root := Path(chips))
         samples = [s for s in labels.splits.get("train", labels.samples) if s.objects]
@@ -140,7 +140,7 @@ class Paster:
         """Flipped, zoomed and turned by so little that the box need not change its shape."""
         layers = cv2.merge([found.excess, found.presence])
         layers = np.rot90(layers[:: rng.choice([-1, 1])], int(rng.integers(4)))
-        zoom, size = factors(rng, self.zoom, (1, 1)).item(), np.array(layers.shape[1::-1])
+        zoom, size = float(np.exp(rng.uniform(*np.log(self.zoom)))), np.array(layers.shape[1::-1])
         width, height = np.maximum(np.rint(size * zoom), 1).astype(int).tolist()
         angle = rng.uniform(-self.rotation, self.rotation)
         matrix = cv2.getRotationMatrix2D(((size - 1) / 2).tolist(), angle, zoom)

@@ -55,7 +55,7 @@ class PasteChips(BaseTransform):
     `LoadAnnotations`. The settings are a `Paster`'s.
     """
 
-    def __init__(self, chips: str, **settings: float) -> None:
+    def __init__(self, chips: str, **settings: Any) -> None:
         self.paster = Paster.read(chips, **settings)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:

@@ -24,9 +24,10 @@ from sar_aircraft.models.description import (
     measure_size,
     nested_dicts,
 )
+from sar_aircraft.models.heads.single_map import SingleMapHead
 from sar_aircraft.models.layers.conv import fold_all
 
-_LARGE_TILE, _USUAL_TILE = 3072, 640
+_LARGE_TILE, _WIDE_TILE, _USUAL_TILE = 3072, 1280, 640
 _NO_LIMIT = 10**6
 
 
@@ -48,8 +49,12 @@ class TorchBackend:
         self._dense = DenseDetector(self._detector).eval() if can_export else None
         (self._dense or self._detector).to(device)
 
-        # Only the compact network is free of the input's size; others keep near their training's.
-        is_local = isinstance(self._detector.backbone, CompactBackbone)
+        # Only plain convolutions are free of the input's size; others keep near their training's.
+        tile = checkpoint.model_input.size or _USUAL_TILE
+        if isinstance(getattr(self._detector, "bbox_head", None), SingleMapHead):
+            tile = (
+                _LARGE_TILE if isinstance(self._detector.backbone, CompactBackbone) else _WIDE_TILE
+            )
         iou_thresholds = [part["iou_threshold"] for part in test_cfgs if "iou_threshold" in part]
         self.card = Card(
             checkpoint.classes,
@@ -57,7 +62,7 @@ class TorchBackend:
             checkpoint.coverage,
             checkpoint.threshold,
             iou_thresholds[-1],
-            _LARGE_TILE if is_local else checkpoint.model_input.size or _USUAL_TILE,
+            tile,
             rotated=is_rotated(checkpoint.model),
             shared_score=any(part.get("shared_score") for part in nested_dicts(checkpoint.model)),
             notice=str(checkpoint.content["meta"].get("notice", "")),

@@ -38,10 +38,15 @@ class TimmBackbone(BaseModule):
         out_indices: Sequence[int],
         pretrained: bool = True,
         deformable: int = 0,
+        input_channels: int = 3,
     ) -> None:
         super().__init__()
         self.model_name, self.pretrained = model_name, pretrained
-        self.options = {"features_only": True, "out_indices": tuple(out_indices)}
+        self.options = {
+            "features_only": True,
+            "out_indices": tuple(out_indices),
+            "in_chans": input_channels,
+        }
         self.body = _create(model_name, pretrained=False, **self.options)
         deform_last(self.body, deformable)
 

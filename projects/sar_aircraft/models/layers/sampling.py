@@ -63,13 +63,16 @@ class FeatureRefining(nn.Module):
     def __init__(self, channels: int, threshold: float) -> None:
         super().__init__()
         self.threshold = threshold
-        self.pointwise = nn.Conv2d(channels, channels, 1)
-        self.tall = nn.Conv2d(channels, channels, (5, 1), padding=(2, 0))
-        self.wide = nn.Conv2d(channels, channels, (1, 5), padding=(0, 2))
+        self.pointwise = nn.Conv2d(channels, channels, 1, bias=False)
+        self.tall = nn.Conv2d(channels, channels, (5, 1), padding=(2, 0), bias=False)
+        self.wide = nn.Conv2d(channels, channels, (1, 5), padding=(0, 2), bias=False)
+        # Not in the paper: from scratch, a sum of five raw maps swamps the features and diverges.
+        self.norm = nn.BatchNorm2d(channels, momentum=0.05)
+        nn.init.constant_(self.norm.weight, 0.1)
 
     def forward(self, x: Tensor, boxes: Tensor, scores: Tensor) -> Tensor:
         """`boxes` are (batch, row, column, 5) in cells, and `scores` (batch, row, column)."""
-        mixed = self.pointwise(x) + self.wide(self.tall(x))
+        mixed = self.norm(self.pointwise(x) + self.wide(self.tall(x)))
         cx, cy, width, height, angle = boxes[:, None].unbind(-1)
         along = width * boxes.new_tensor([0, -0.5, 0.5, 0.5, -0.5]).view(5, 1, 1)
         across = height * boxes.new_tensor([0, -0.5, -0.5, 0.5, 0.5]).view(5, 1, 1)
