@@ -168,9 +168,36 @@ def few_labels(args: argparse.Namespace) -> None:
         show(f"{count or 'all'} PCA + SVM", [{"all": accuracy, "pairs": pairs}])
 
 
+def new_types(args: argparse.Namespace) -> None:
+    """Train without the last two types; see them called unknown; then add a few chips of each."""
+    labels = read_labels(args.data)
+    new, training = labels.classes()[-2:], labels.splits["train"]
+    if not (data := args.work / "without").exists():
+        kept = [sample for sample in training if sample.objects[0].name not in new]
+        write_labels(replace(labels, splits={"train": kept}), data, "folders", link_images=True)
+    cfg = load_config("recognition/mstar.py", {"work_dir": str(args.work / "run"), "resume": True})
+    cfg.data.root = str(data)
+    with contextlib.redirect_stdout(io.StringIO()):
+        trained = Recognizer.load(train(cfg) / "best.pth", "torch")
+    chips, truth = pixels_and_names(labels.splits["test"])
+    for count in (0, 5, 20):
+        recognizer, rng = trained, np.random.default_rng(0)
+        if count:
+            of_type = ([s for s in training if s.objects[0].name == name] for name in new)
+            few = [part[i] for part in of_type for i in rng.permutation(len(part))[:count]]
+            if not (known := args.work / f"known{count}").exists():
+                write_labels(replace(labels, splits={"train": few}), known, "folders", link_images=True)
+            recognizer = trained.with_known(known)
+        names = np.array([each.name for each in recognizer.type_pixels(chips)])
+        for title, which in (("new", np.isin(truth, new)), ("trained", ~np.isin(truth, new))):
+            right, unknown = (names == truth)[which].mean(), (names == "unknown")[which].mean()
+            print(f"{count} chips added, {title} types: {right:.3f} right, {unknown:.3f} unknown")
+
+
 if __name__ == "__main__":
+    experiments = {"sar-acd": cross_validate, "mstar": few_labels, "new-types": new_types}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiment", choices=["sar-acd", "mstar"])
+    parser.add_argument("experiment", choices=list(experiments))
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path, help="a scratch folder; what it holds is not redone")
     parser.add_argument("--groups", type=Path, help="a CSV of file and group; default: the audit's")
@@ -178,4 +205,4 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=list(ACD))
     parser.add_argument("--cfg-options", nargs="+", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
-    (cross_validate if arguments.experiment == "sar-acd" else few_labels)(arguments)
+    experiments[arguments.experiment](arguments)

@@ -9,7 +9,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint")
     parser.add_argument("out", type=Path)
+    parser.add_argument("--threshold", type=float, help="for a run that had no validation")
+    parser.add_argument("--notice", help="a line for `detect` to print")
     args = parser.parse_args()
     content = Checkpoint.read(args.checkpoint).content
+    given = {key: value for key in ("threshold", "notice") if (value := getattr(args, key))}
     weights = {name: w.half() if w.ndim == 4 else w for name, w in content["state_dict"].items()}
-    write_plain({"meta": content["meta"], "state_dict": weights}, args.out)
+    write_plain({"meta": content["meta"] | given, "state_dict": weights}, args.out)

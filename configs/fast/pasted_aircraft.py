@@ -24,4 +24,4 @@ train_dataloader = dict(
         transpose=0.5,
     )
 )
-train_cfg = dict(max_epochs=12)
+train_cfg = dict(max_epochs=9)

@@ -32,7 +32,7 @@ def test_assignment_against_a_plain_loop():
                 overlaps[cell] = box_iou(*pair).item()
                 merits[cell] = nearness * (overlaps[cell] + 0.05) ** 2
 
-    found = assign(predicted, torch.tensor([1]), box, **SETTINGS)
+    found = assign(predicted, torch.tensor([1]), box, torch.tensor([0.05]), **SETTINGS)
     cells = found.cells.tolist()
     assert sorted(cells) == sorted(merits)
     best, total = max(merits.values()), sum(merits.values())

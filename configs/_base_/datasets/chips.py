@@ -2,8 +2,8 @@
 data = dict(
     root="data/SAR-ACD",
     classes=["Boeing787", "Boeing737", "A220", "ARJ21", "A330", "A320/321"],
-    coarse=None,  # Each coarse class with its types. A chip may be labelled with either.
-    coarse_sets=None,  # A coarse class with a further data set, all of whose objects are of it.
+    coarse=dict(),  # Each coarse class with its types. A chip may be labelled with either.
+    coarse_sets=dict(),  # A coarse class with a further data set, all of whose objects are of it.
     fine_labels=None,  # Keep the type of only this many training chips.
     split_seed=0,
     pixel_values="auto",

@@ -101,7 +101,7 @@ class Paster:
             raise UserError(f"{root}: has a chip of {longest} px; expected one object in each.")
         # Of a chip's copies, those so dark that little but JPEG's noise is left count least.
         found = [*map(Scatterers.of, pixels)]
-        odds = np.array([min(each.noise, 4) ** 2 for each in found])
+        odds = np.array([min(each.noise, 4.0) ** 2 for each in found])
         if labels.format == "folders":
             odds /= np.bincount(owners, odds)[list(owners)]
         # One in which next to nothing stands out would teach that bare ground is an aircraft.

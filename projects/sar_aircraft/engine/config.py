@@ -86,7 +86,7 @@ def apply_options(cfg: Config, options: Mapping[str, Any]) -> None:
         # mmengine would take a misspelt key in silence, and the run would go on without it.
         is_inner = bool(rest) and head in ("data", "model_input")
         known = set(cfg[head]) if is_inner else {*cfg, *_OPTIONAL_KEYS}
-        if (rest if is_inner else head) not in known:
+        if (rest.partition(".")[0] if is_inner else head) not in known:
             raise UserError(
                 f"--cfg-options {key}: the config has no such key. "
                 f"Expected one of: {', '.join(sorted(known))}."

@@ -66,6 +66,7 @@ def calibrated(
         resemblance_sharpness=_sharpness(evidence.resemblance, labels),
         likeness_weights=weights.tolist(),
         least_likeness=float(middle - deviations * max(middle - low, 1)),
+        usual_likeness=float(middle),
     )
 
 

@@ -67,6 +67,9 @@ class Gallery:
     resemblance_sharpness: float = 1.0
     likeness_weights: Sequence[float] = (0.0, 0.0)
     least_likeness: float = 0.0
+    usual_likeness: float = 0.0
+    leeway: Sequence[float] = ()
+    """For each added type, how much less alike its few chips are than a trained type's."""
 
     def to_bytes(self) -> bytes:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -83,7 +86,7 @@ class Gallery:
     def with_known(self, seen: Seen, names: Sequence[str], origins: Sequence[str]) -> "Gallery":
         """More chips, of any types. Nothing is trained again."""
         types = list(dict.fromkeys((*self.types, *names)))
-        return replace(
+        wider = replace(
             self,
             types=types,
             origins=[*self.origins, *origins],
@@ -91,6 +94,14 @@ class Gallery:
             labels=np.concatenate([self.labels, np.array([*map(types.index, names)], int)]),
             mapped=np.concatenate([self.mapped, seen.features @ self.whitening]),
         )
+        if not (added := types[self.svm.shape[1] :]):
+            return wider
+        own = np.arange(len(self.labels), len(wider.labels))
+        shortfall = self.usual_likeness - wider.evidence(seen, own).likeness @ self.likeness_weights
+        leeway = dict(zip(added, self.leeway, strict=False))
+        for name in added[len(leeway) :]:
+            leeway[name] = max(0.0, float(np.median(shortfall[np.equal(names, name)])))
+        return replace(wider, leeway=list(leeway.values()))
 
     def judgement_from(self, evidence: Evidence, given: Sequence[str] = ()) -> Judgement:
         """`given` labels that name a coarse class confine their chips to its types."""
@@ -103,7 +114,8 @@ class Gallery:
             if (possible := np.isin(self.types, self.coarse.get(name, ()))).any():
                 possible[trained:] = True
                 row[:] = (row + 1e-12) * possible / (row + 1e-12)[possible].sum()
-        is_unknown = evidence.likeness @ self.likeness_weights < self.least_likeness
+        leeway = np.array([0.0] * trained + [*self.leeway])[shares.argmax(1)]
+        is_unknown = evidence.likeness @ self.likeness_weights + leeway < self.least_likeness
         return Judgement(shares, is_unknown, evidence.nearest)
 
     def joined(self, evidence: Evidence) -> np.ndarray:
