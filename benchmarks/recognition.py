@@ -186,7 +186,9 @@ def new_types(args: argparse.Namespace) -> None:
             of_type = ([s for s in training if s.objects[0].name == name] for name in new)
             few = [part[i] for part in of_type for i in rng.permutation(len(part))[:count]]
             if not (known := args.work / f"known{count}").exists():
-                write_labels(replace(labels, splits={"train": few}), known, "folders", link_images=True)
+                write_labels(
+                    replace(labels, splits={"train": few}), known, "folders", link_images=True
+                )
             recognizer = trained.with_known(known)
         names = np.array([each.name for each in recognizer.type_pixels(chips)])
         for title, which in (("new", np.isin(truth, new)), ("trained", ~np.isin(truth, new))):

@@ -169,7 +169,7 @@ TINY = {
     ],
 }
 ROTATED, R3DET, RECOGNIZER = "rotated/compact.py", "rotated/r3det.py", "recognition/parallel.py"
-TINY[ROTATED] = TINY[R3DET] = TINY[FAST]
+TINY[ROTATED], TINY[R3DET] = [*TINY[FAST], "model.neck.channels=16"], TINY[FAST]
 TINY[RECOGNIZER] = [
     "model.side=32",
     "model.n1.widths=[8,8,8,8]",

@@ -1,7 +1,4 @@
-_base_ = "../fast/compact.py"
+# Recommended: with the switches that scored best on validation images.
+_base_ = "switches/bifpn.py"
 
-model = dict(
-    bbox_head=dict(type="RotatedQualityHead", loss_bbox=dict(type="RotatedIoULoss")),
-    # Neighbours in a row do not overlap once their boxes turn with them.
-    test_cfg=dict(iou_threshold=0.25),
-)
+model = dict(bbox_head=dict(loss_bbox=dict(type="ProbIoULoss"), small_match=0.005))

@@ -1,5 +1,5 @@
 # The paper's form: rotated anchors, IoU-smooth-L1 and one feature refining module.
-_base_ = "compact.py"
+_base_ = "plain.py"
 
 model = dict(
     bbox_head=dict(

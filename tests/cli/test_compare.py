@@ -37,10 +37,10 @@ def test_compare_trains_scores_resumes_and_survives_a_failed_run(scenes, tmp_pat
 
 def test_a_peer_s_results_are_matched_by_name_or_by_id(scenes, tmp_path, capsys):
     labels = read_labels(scenes)
-    (sample,) = make_splits(labels, 0)["test"].samples
     exact = [
         {"image_id": sample.image.stem, "category_id": 0, "category": name, "score": 0.9}
         | {"bbox": [x1, y1, x2 - x1, y2 - y1]}
+        for sample in make_splits(labels, 0)["test"].samples
         for name, (x1, y1, x2, y2), *_ in sample.objects
     ]
     files = [write(tmp_path / f"{n}.json", json.dumps(each)) for n, each in enumerate((exact, []))]

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+from scipy import stats
 
 from sar_aircraft.boxes import Detections
 from sar_aircraft.datasets.labels import Truth
-from sar_aircraft.evaluation.bootstrap import draw_scores, interval
+from sar_aircraft.evaluation.bootstrap import draw_scores, interval, seed_errors
 from sar_aircraft.evaluation.scores import Matches, confusion_matrix, score
 
 CLASSES = ("a", "b", "c", "never labelled")
@@ -137,3 +138,12 @@ def test_the_interval_is_the_binomial_one_and_widens_for_repeated_images():
     for repeats in (1, 4):
         low, high = interval(draw_scores([matches], np.arange(400) // repeats)["mAP50"])
         assert high - low == pytest.approx(2 * 1.96 * (0.25 * repeats / 400) ** 0.5, rel=0.15)
+
+
+def test_seed_errors_are_student_s_alone_and_borrow_from_other_models():
+    scores = [0.50, 0.52, 0.55, 0.56, 0.57]
+    alone, single = seed_errors([scores, [0.9]])
+    expected = stats.t.interval(0.95, 4, scale=stats.sem(scores))
+    assert interval(alone) == pytest.approx(expected, rel=0.2)
+    assert not single.any()
+    assert seed_errors([[0.5, 0.5], scores])[0].std() > 0.01

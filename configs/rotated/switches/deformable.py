@@ -1,3 +1,3 @@
-_base_ = "../compact.py"
+_base_ = "../plain.py"
 
 model = dict(backbone=dict(deformable=3))

@@ -1,3 +1,3 @@
-_base_ = "../compact.py"
+_base_ = "../plain.py"
 
 train_dataloader = dict(dataset=dict(rotation=180))

@@ -1,3 +1,3 @@
-_base_ = "../compact.py"
+_base_ = "../plain.py"
 
 model = dict(bbox_head=dict(small_weight=3))

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sar_aircraft.evaluation import plots
-from sar_aircraft.evaluation.bootstrap import FIGURES, interval
+from sar_aircraft.evaluation.bootstrap import FIGURES, interval, seed_errors
 from sar_aircraft.evaluation.scores import Scores
 from sar_aircraft.evaluation.tables import as_csv, as_latex, as_markdown, figure_text
 from sar_aircraft.files import write_text_whole
@@ -49,7 +49,7 @@ def _plain(value: float, form: str) -> Cell:
 
 
 def _range(draws: np.ndarray) -> Cell:
-    low, high = interval(draws)
+    low, high = interval(draws.clip(0, 1))
     return Cell(f"{figure_text(low)} to {figure_text(high)}", {" low": low, " high": high})
 
 
@@ -83,8 +83,17 @@ def _with_costs(entry: Entry) -> dict[str, Cell]:
     }
 
 
+def _with_seed_errors(entries: Sequence[Entry]) -> list[Entry]:
+    errors = {name: seed_errors([entry.values(name) for entry in entries]) for name in FIGURES}
+    return [
+        replace(entry, draws={name: entry.draws[name] + errors[name][row] for name in FIGURES})
+        for row, entry in enumerate(entries)
+    ]
+
+
 def save_standings(entries: Sequence[Entry], method: str, folder: Path) -> str:
     """Writes each table in each form, and the plots. Gives the Markdown of them all."""
+    entries = _with_seed_errors(entries)
     first = entries[0]
     tables = {
         "table2": ("AP by class", [*map(_by_class, entries)]),

@@ -16,5 +16,5 @@ _SPELLINGS = {letters_and_digits(name): name for name in AIRCRAFT_TYPES} | {
 
 def canonical_name(name: object) -> str:
     """One spelling for each aircraft type. Other names only lose their outer blanks."""
-    text = str(name).strip()
+    text = str(name).rstrip("\0").strip()
     return _SPELLINGS.get(letters_and_digits(text), text)

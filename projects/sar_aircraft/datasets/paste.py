@@ -5,7 +5,7 @@ place. So the speckle around and between its scatterers is the scene's own, and 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,12 +19,9 @@ from sar_aircraft.datasets.augment import factors
 from sar_aircraft.datasets.chips import chips_of
 from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.formats.layout import Layout
-from sar_aircraft.datasets.formats.output import Output
-from sar_aircraft.datasets.formats.xml import voc_document
-from sar_aircraft.datasets.labels import LabelledObject, LabelSet
+from sar_aircraft.datasets.labels import LabelledObject
 from sar_aircraft.errors import UserError
-from sar_aircraft.files import folder_written_whole
-from sar_aircraft.imagery.model_input import ModelInput, load_grey
+from sar_aircraft.imagery.model_input import load_grey
 from sar_aircraft.imagery.raster import IMAGE_SUFFIXES
 
 _STANDS_OUT = (1.1, 2.0)
@@ -232,32 +229,3 @@ def busiest_images(
             path,
             cv2.resize(load_grey(path), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC),
         )
-
-
-def write_pasted_set(
-    paster: Paster, scenes: LabelSet, folder: Path, copies: int, seed: int, values: str = "auto"
-) -> LabelSet:
-    """VOC copies of a set's training scenes, each with its own objects and other chips."""
-    if folder.resolve().is_relative_to(scenes.root):
-        raise UserError(f"{folder}: lies inside the data set, and would be read as part of it.")
-    written = LabelSet(folder, "voc", {"train": []})
-    with folder_written_whole(folder) as scratch:
-        output = Output(
-            replace(scenes, splits={"train": scenes.splits.get("train", [])}), scratch, False
-        )
-        for number, (_, stem, sample) in enumerate(output.each()):
-            pixels = ModelInput(1, scale=1).load(sample.image, values)
-            for copy in range(copies):
-                rng = np.random.default_rng([seed, number, copy])
-                image, added = paster.paste(pixels, sample.boxes, rng)
-                marked = (found._replace(extras={"voc": ["<pasted>1</pasted>"]}) for found in added)
-                name = f"pasted_{stem}_{copy}"
-                both = replace(sample, name=name, objects=(*sample.objects, *marked))
-                output.write(f"JPEGImages/{name}.png", cv2.imencode(".png", image)[1].tobytes())
-                output.write(f"Annotations/{name}.xml", voc_document(f"{name}.png", both))
-                written.splits["train"].append(both)
-        if not any(o.extras.get("voc") for sample in written.samples for o in sample.objects):
-            raise UserError(
-                f"{scenes.root}: its training scenes have no free, dark ground for a chip."
-            )
-    return written

@@ -136,9 +136,11 @@ def deal(
     for group in np.argsort(-holdings.max(1) * 2**ranks, kind="stable"):
         parts[group] = np.argmin((held + holdings[group] / 2) @ holdings[group] / wanted)
         held[parts[group]] += holdings[group]
+    # In a small set a part may be left with nothing to score.
+    useful = holdings[:, 1:].any(1) | (not names)
     for part in range(1, len(shares)):
-        spare = np.flatnonzero(parts == 0)
-        if part not in parts and len(spare) > 1:
+        spare = np.flatnonzero((parts == 0) & useful)
+        if part not in parts[useful] and len(spare) > 1:
             parts[spare[np.argmin(sizes[spare] + ranks[spare] / 2)]] = part
     return [
         [samples[index] for index in np.flatnonzero(parts[groups] == part).tolist()]

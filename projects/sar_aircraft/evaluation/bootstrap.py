@@ -8,10 +8,11 @@ from sar_aircraft.evaluation.scores import Matches
 
 DRAWS = 500
 FIGURES = ("mAP50", "mAP75", "mAP50-95")
+_BORROWED_FREEDOM = 4
 
 
 def draw_scores(seeds: Sequence[Matches], groups: np.ndarray) -> dict[str, np.ndarray]:
-    """Each figure's mean over the seeds, in `DRAWS` resamplings of the seeds and of the groups.
+    """Each figure's mean over the seeds, in `DRAWS` resamplings of the groups of images.
 
     Images that overlap are no separate evidence, so they are drawn together. Every call draws the
     same images, which makes the difference of two results a paired one.
@@ -23,15 +24,25 @@ def draw_scores(seeds: Sequence[Matches], groups: np.ndarray) -> dict[str, np.nd
         for seed, matches in enumerate(seeds):
             summary = matches.resampled(image_counts).summary()
             values[:, draw, seed] = [summary[name] for name in FIGURES]
-    means = values.mean(2)
-    if len(seeds) > 1:
-        # Resampling so few seeds would understate their spread; Student's t does not. The noise
-        # is each result's own, so that it does not cancel in a difference.
-        own = np.random.default_rng([len(matches.found) for matches in seeds])
-        observed = [[matches.scores(0).summary()[name] for name in FIGURES] for matches in seeds]
-        error = np.std(observed, axis=0, ddof=1) / np.sqrt(len(seeds))
-        means += error[:, None] * own.standard_t(len(seeds) - 1, DRAWS)
-    return dict(zip(FIGURES, means, strict=True))
+    return dict(zip(FIGURES, values.mean(2), strict=True))
+
+
+def seed_errors(models: Sequence[Sequence[float]]) -> list[np.ndarray]:
+    """For each model's scores by seed, `DRAWS` errors of their mean, by Student's t.
+
+    Two or three seeds say little about their own spread, so each variance is drawn towards that
+    of the other models (a moderated t, Smyth 2004). A single seed is given no error.
+    """
+    freedoms = np.array([len(scores) - 1 for scores in models])
+    squares = np.array([np.var(scores) * len(scores) for scores in models])
+    rng, errors = np.random.default_rng(1), []
+    for own, square in zip(freedoms.tolist(), squares.tolist(), strict=True):
+        others = freedoms.sum() - own
+        borrowed = min(others, _BORROWED_FREEDOM)
+        freedom = max(own + borrowed, 1)
+        variance = (square + borrowed * (squares.sum() - square) / max(others, 1)) / freedom
+        errors.append(bool(own) * np.sqrt(variance / (own + 1)) * rng.standard_t(freedom, DRAWS))
+    return errors
 
 
 def interval(draws: np.ndarray) -> tuple[float, float]:

@@ -54,7 +54,8 @@ def plot_mean_curves(models: Mapping[str, Sequence[Scores]], path: Path) -> None
         if len(curves := np.concatenate([s.curves[s.objects > 0, 0] for s in seeds])):
             axes.plot(RECALL_POINTS, curves.mean(0), label=f"{curves.mean():.3f}  {name}")
     axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
-    figure.legend(loc="outside right center", title="mAP50")
+    if axes.lines:
+        figure.legend(loc="outside right center", title="mAP50")
     save(figure, path)
 
 

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
+from tqdm import tqdm
 
 from sar_aircraft.datasets.audit.index import differing_share, equal_pairs, similar_pairs
 from sar_aircraft.datasets.audit.links import Link
@@ -33,7 +34,10 @@ def pixel_links(samples: Sequence[Sample], sides: np.ndarray) -> Iterator[Link]:
     spacing = int(np.clip(usual_side / 10, 7, 63))
     with ThreadPoolExecutor(min(8, cv2.getNumberOfCPUs())) as pool:
         marked = pool.map(lambda index: mark(load_grey(samples[index].image), spacing), present)
-        marks = dict(zip(present, marked, strict=True))
+        shown = tqdm(
+            marked, "Looking for repeats", len(present), delay=3, leave=False, disable=None
+        )
+        marks = dict(zip(present, shown, strict=True))
     # Spots place a slightly shifted crop exactly, where the whole image would only roughly.
     overlaps = list(_overlaps(samples, sides, marks))
     yield from overlaps

@@ -34,7 +34,10 @@ def write_labels(
         output = Output(labels, scratch, link_images)
         if format == "coco" or labels.in_fractions != format.startswith("yolo"):
             output.require_sizes()
-        WRITERS[format](output)
+        try:
+            WRITERS[format](output)
+        except ValueError as error:  # Such as a control character in a name, for XML.
+            raise UserError(f"{labels.root}: cannot be written as {format} ({error}).") from error
         if format == "folders" and not all(map(folders.is_chip, labels.samples)):
             return Counter()
         if format not in ("voc", "coco"):  # These two state the size of an absent image.
