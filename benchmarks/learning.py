@@ -24,15 +24,16 @@ def main() -> None:
     classes, split = labels.classes(), split_to_score(make_splits(labels, 0), None)
     truths = [sample.truth(classes, args.rotated) for sample in split.samples]
     # The peer also trains on the images that we hold out for validation. It insists on a val list,
-    # which it scores once at the end and we do not read.
+    # which it scores once at the end, so that list is short.
     training = [s for s in labels.splits["train"] if s not in split.samples]
-    if not (staged := args.work / "staged").exists():
+    if not (staged := args.work.resolve() / "staged").exists():
         lists = {"train": training, "test": split.samples}
         write_labels(replace(labels, splits=lists), staged, "yolo-obb" if args.rotated else "yolo")
-        settings = (
-            (staged / "data.yaml").read_text().replace("val: images/train", "val: images/test")
+        (staged / "val.txt").write_text(
+            "".join(f"{p}\n" for p in sorted(staged.glob("images/train/*"))[:16])
         )
-        (staged / "data.yaml").write_text(f"path: {staged.resolve()}\n{settings}")
+        names = list(classes)
+        (staged / "data.yaml").write_text(f"train: images/train\nval: val.txt\nnames: {names}\n")
     print(f"{args.data}: {split}\n\n| Model | Minutes | mAP50 | mAP50-95 |\n|---|---|---|---|")
 
     for size in args.peer_sizes:
@@ -44,10 +45,8 @@ def main() -> None:
             measured(args.peer_python, script, staged, out, *options, *model)
         found = json.loads((out / "found.json").read_text())
         scores = coco_scores(truths, [found[sample.image.stem] for sample in split.samples])
-        print(
-            f"| YOLO11n{'-OBB' * args.rotated}, {size} px | {args.peer_minutes:g}, plus start-up | {scores} |",
-            flush=True,
-        )
+        name = f"YOLO11n{'-OBB' * args.rotated}, {size} px"
+        print(f"| {name} | {args.peer_minutes:g}, plus start-up | {scores} |", flush=True)
 
     for minutes in args.minutes:
         out = args.work / f"{Path(args.config).stem}_{minutes:g}min"

@@ -1,29 +1,68 @@
-"""The shipped files are in format 1, so these also show that stored models keep opening."""
+"""ship.onnx is in format 1, so these also show that stored models keep opening."""
 
 import json
+import re
 
 import cv2
 import numpy as np
 import pytest
-from builders import run
+from builders import only_message, run
 
 from sar_aircraft import Detector
 from sar_aircraft.boxes import ious
+from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.datasets.simulator import simulate_scene
+from sar_aircraft.engine.checkpoint import read_plain, write_plain
 from sar_aircraft.shipped import find_model
 
 
-def test_both_forms_together_are_small():
-    assert sum(find_model("ship", exported=form).stat().st_size for form in (True, False)) < 5e6
+@pytest.mark.parametrize("name", ["aircraft", "ship", "ship-rotated"])
+def test_both_forms_together_are_small_and_have_a_card(name):
+    assert f"`{name}`" in find_model(name).with_suffix(".md").read_text()
+    assert sum(find_model(name, exported=form).stat().st_size for form in (True, False)) < 5e6
+
+
+def drawn_ship():
+    rng, level = np.random.default_rng(0), np.full((300, 400), 20, np.uint8)
+    cv2.ellipse(level, (250, 120), (24, 6), 30, 0, 360, 230, cv2.FILLED)
+    image = cv2.GaussianBlur(level * rng.rayleigh(0.8, level.shape), (3, 3), 0).clip(1, 255)
+    return image.astype(np.uint8)
 
 
 @pytest.mark.parametrize("backend", ["auto", "onnxruntime", "torch"])
 def test_ship_finds_a_drawn_ship(backend):
-    rng, level = np.random.default_rng(0), np.full((300, 400), 20, np.uint8)
-    cv2.ellipse(level, (250, 120), (24, 6), 30, 0, 360, 230, cv2.FILLED)
-    image = cv2.GaussianBlur(level * rng.rayleigh(0.8, level.shape), (3, 3), 0).clip(1, 255)
-    found = Detector.load("ship", backend).detect(image.astype(np.uint8))
+    found = Detector.load("ship", backend).detect(drawn_ship())
     assert found.names == ["ship"]
     assert ious(found.boxes[0], np.array([229, 107, 272, 134])) > 0.6
+
+
+@pytest.mark.parametrize("backend", ["auto", "onnxruntime", "torch"])
+def test_ship_rotated_gives_its_axis_and_length(backend):
+    (row,) = Detector.load("ship-rotated", backend).detect(drawn_ship())
+    assert row["angle_deg"] == pytest.approx(30, abs=6)
+    assert (row["w"], row["h"]) == pytest.approx((49, 13), abs=6)
+
+
+def test_aircraft_says_that_it_is_a_starter_and_its_proposals_are_a_data_set(tmp_path, capsys):
+    pixels, objects = simulate_scene(np.random.default_rng(77), 512, 8)
+    (tmp_path / "images").mkdir()
+    cv2.imwrite(str(tmp_path / "images/a.png"), pixels)
+    arguments = ("--model", "aircraft", "--min-score", 0.25, "--out", tmp_path / "train.json")
+    assert run("detect", tmp_path / "images", *arguments) == 0
+    assert re.search("starter model: AP50 0.* 18 aircraft", capsys.readouterr().out)
+    (proposed,) = read_labels(tmp_path).samples
+    overlaps = ious(np.array([found.box for found in objects])[:, None], proposed.boxes)
+    assert (overlaps.max(1) > 0.5).mean() >= 0.5
+
+
+def test_a_checkpoint_of_format_1_opens_but_no_split_is_drawn_for_it(scenes, tmp_path, capsys):
+    content = read_plain(find_model("aircraft"))
+    del content["meta"]["split"]
+    content["meta"]["sar_aircraft_format"] = 1
+    write_plain(content, old := tmp_path / "old.pth")
+    assert Detector.load(old, "torch").card == Detector.load("aircraft", "torch").card
+    assert run("test", "fast/pasted_aircraft.py", old, "--data", scenes) == 1
+    assert "which images it held out" in only_message(capsys)
 
 
 def test_info_gives_the_same_size_for_both_forms(capsys):

@@ -11,6 +11,7 @@ from sar_aircraft.datasets.chips import ChipSet
 from sar_aircraft.recognition.gallery import Gallery, Seen, softmax, squared_distances
 
 ENOUGH_TO_CALIBRATE = 10
+_ENOUGH_FOR_A_MINIMUM = 100
 _SHRINKAGE = 0.1
 
 
@@ -59,13 +60,16 @@ def calibrated(
     weights = 1 / (evidence.likeness.std(0) + 0.01)
     likeness = evidence.likeness @ weights
     # From the lower half alone: near copies of known chips stretch the upper one.
-    low, middle = np.quantile(likeness, [0.16, 0.5])
+    lowest, low, middle = np.quantile(likeness, [0.002, 0.16, 0.5])
+    # Where real chips vary widely, so many deviations would reach down to bare noise.
+    least = middle - deviations * max(middle - low, 1)
+    least = max(least, lowest) if len(labels) >= _ENOUGH_FOR_A_MINIMUM else least
     return replace(
         gallery,
         sharpness=_sharpness(gallery.joined(evidence), labels),
         resemblance_sharpness=_sharpness(evidence.resemblance, labels),
         likeness_weights=weights.tolist(),
-        least_likeness=float(middle - deviations * max(middle - low, 1)),
+        least_likeness=float(least),
         usual_likeness=float(middle),
     )
 

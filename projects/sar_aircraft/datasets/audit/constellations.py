@@ -33,9 +33,11 @@ def box_links(samples: Sequence[Sample], sides: np.ndarray) -> Iterator[Link]:
     if not len(claims):
         return
     least = 2 if _repeats_exceed_chance(keys, owners) else 3
-    for first, second, *shift in claims[np.argsort(-votes, kind="stable")].tolist():
+    likeliest, linked = np.argsort(-votes, kind="stable")[: (votes >= least - 1).sum()], set()
+    for first, second, *shift in claims[likeliest].tolist():
         link = Link.shifted(first, second, "boxes", shift)
-        if _is_borne_out(link, samples[first], samples[second], least):
+        if link[:2] not in linked and _is_borne_out(link, samples[first], samples[second], least):
+            linked.add(link[:2])
             yield link
 
 

@@ -55,7 +55,7 @@ def inspect_labels(path: Path, *, needs_images: bool = False) -> LabelSet:
         labels = _with_kept(Layout(path.parents[1] if in_own_folder else path.parent, path))
     elif path.is_dir():
         layout = Layout(path)
-        if not layout.images and any(IMAGE_FOLDER.fullmatch(p.name) for p in path.parent.iterdir()):
+        if not layout.images and _holds(path.parent, IMAGE_FOLDER) and not _holds(path, LABEL_FOLDER):
             layout = Layout(path.parent, path)
         labels = _with_kept(layout)
     else:
@@ -71,6 +71,10 @@ def inspect_labels(path: Path, *, needs_images: bool = False) -> LabelSet:
             f"has labels but is in no split, and is not used ({len(unlisted)} such images).",
         )
     return labels
+
+
+def _holds(folder: Path, name: re.Pattern[str]) -> bool:
+    return any(name.fullmatch(path.name) for path in folder.iterdir())
 
 
 def _with_kept(layout: Layout, description: Path | None = None) -> LabelSet:
