@@ -21,6 +21,7 @@ setup(
     },
     include_package_data=False,
     install_requires=[
+        "av>=18",
         "filelock>=3.13",
         "lxml>=5",
         "matplotlib>=3.8",
@@ -46,8 +47,10 @@ setup(
         "shapely>=2.1",
         "timm>=1.0.15",
         "torch>=2.11",
+        "torch-pruning>=1.6",
         "torchvision>=0.26",
         "tqdm>=4.66",
+        "trackforge>=0.4,<0.5",
     ],
     extras_require={
         "dev": [

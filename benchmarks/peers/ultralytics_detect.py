@@ -12,7 +12,9 @@ import torch
 from ultralytics import YOLO
 
 
-def exported(weights: Path, engine: str, size: int, data: Path) -> str:
+def exported(
+    weights: Path, engine: str, size: int | list[int], data: Path, share: float = 0.3
+) -> str:
     """An OpenVINO export made once, in a folder of its own for each size and precision."""
     if engine == "torch":
         return str(weights)
@@ -20,7 +22,7 @@ def exported(weights: Path, engine: str, size: int, data: Path) -> str:
     if not list(copy.parent.glob("*_openvino_model")):
         copy.parent.mkdir(exist_ok=True)
         copy.write_bytes(weights.read_bytes())
-        options = {"quantize": 8, "data": str(data), "split": "train", "fraction": 0.3}
+        options = {"quantize": 8, "data": str(data), "split": "train", "fraction": share}
         YOLO(copy).export(format="openvino", imgsz=size, **(options if engine == "int8" else {}))
     return str(next(copy.parent.glob("*_openvino_model")))
 

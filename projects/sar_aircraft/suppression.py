@@ -19,7 +19,7 @@ def merge_duplicates(
     """
     found = found.best_first()
     candidates = int((found.scores >= min_score).sum())
-    leader = _leaders(found, iou_threshold, candidates, across_classes)
+    leader = leaders(found, iou_threshold, candidates, across_classes)
     kept = np.flatnonzero(leader[:candidates] == np.arange(candidates))
     # Only what suppression has touched, and the kept boxes themselves, have a say.
     voters = np.flatnonzero(leader < candidates)
@@ -37,7 +37,7 @@ def one_class_each(found: Detections) -> Detections:
     """Where several classes claim one box, the best. `found` must be best first."""
     if (found.labels == found.labels[:1]).all():
         return found
-    return found[_leaders(found, _SAME_BOX, len(found), True) == np.arange(len(found))]
+    return found[leaders(found, _SAME_BOX, len(found), True) == np.arange(len(found))]
 
 
 class _PointIndex:
@@ -73,7 +73,7 @@ def _ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return owners, np.arange(len(owners)) + (stops - np.cumsum(lengths))[owners]
 
 
-def _leaders(
+def leaders(
     found: Detections, iou_threshold: float, candidates: int, across_classes: bool
 ) -> np.ndarray:
     """For each box, best first, the one that suppresses it, or itself. No all-pairs matrix."""

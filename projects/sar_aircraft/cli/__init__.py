@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from sar_aircraft import __version__
-from sar_aircraft.cli import compare, data, detect, export, info, recognize, test, train
+from sar_aircraft.cli import compare, data, detect, export, info, prune, recognize, test, train
 from sar_aircraft.errors import UserError
 
 
@@ -15,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (detect, recognize, train, test, compare, export, info, data):
+    for command in (detect, recognize, train, test, compare, prune, export, info, data):
         command.add_parser(commands)
     args = parser.parse_args(argv)
     try:

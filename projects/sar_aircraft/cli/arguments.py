@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from sar_aircraft.errors import UserError
 from sar_aircraft.shipped import find_model
 
 if TYPE_CHECKING:
@@ -62,6 +63,12 @@ def add_known_argument(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="more chips for the recogniser to know, in a folder for each type; types may be new",
     )
+
+
+def require_positive(args: argparse.Namespace, *flags: str) -> None:
+    for flag in flags:
+        if (value := getattr(args, flag)) is not None and not 0 < value < 1e9:
+            raise UserError(f"--{flag} {value}: expected a positive number.")
 
 
 def announce_export(model: str, backend: str) -> None:

@@ -2,7 +2,12 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from sar_aircraft.cli.arguments import Commands, add_config_arguments, config_options
+from sar_aircraft.cli.arguments import (
+    Commands,
+    add_config_arguments,
+    config_options,
+    require_positive,
+)
 from sar_aircraft.errors import UserError
 
 
@@ -47,9 +52,7 @@ def add_parser(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> None:
     if not args.data or not (args.configs or args.peer):
         raise UserError("compare needs --data DIR, and at least one config or --peer.")
-    for flag in ("epochs", "minutes", "jobs"):
-        if (value := getattr(args, flag)) is not None and not 0 < value < 1e9:
-            raise UserError(f"--{flag} {value}: expected a positive number.")
+    require_positive(args, "epochs", "minutes", "jobs")
     if not all(0 <= seed < 2**32 for seed in args.seeds):
         raise UserError("--seeds: expected whole numbers from 0 up.")
     peers: dict[str, list[Path]] = {}

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sar_aircraft.cli.arguments import (
     Commands,
@@ -15,11 +15,22 @@ from sar_aircraft.cli.arguments import (
     load_recognizer,
 )
 from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.sources import is_video
+from sar_aircraft.shipped import find_model
+
+if TYPE_CHECKING:
+    from sar_aircraft.inference.detector import Detector
+    from sar_aircraft.inference.video.tracking import Refine
 
 
 def add_parser(commands: Commands) -> None:
-    parser = commands.add_parser("detect", help="find objects in scenes of any size")
-    parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="images or folders")
+    parser = commands.add_parser("detect", help="find objects in scenes, or track them in video")
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="images or folders; or one video file or stream address",
+    )
     parser.add_argument(
         "--model", required=True, help="aircraft, ship, ship-rotated, a checkpoint or an .onnx file"
     )
@@ -29,12 +40,21 @@ def add_parser(commands: Commands) -> None:
         action="append",
         required=True,
         metavar="FILE",
-        help=".csv, .json (COCO), .geojson, .gpkg, .xml (Gaofen), .png or .html; may be repeated",
+        help=".csv, .json (COCO), .geojson, .gpkg, .xml (Gaofen), .png or .html; for a video, "
+        ".csv, .mp4, .mov, .mkv or .ts; may be repeated",
     )
     parser.add_argument("--min-score", type=float, metavar="S", help="default: the model's own")
     add_values_argument(parser)
     parser.add_argument(
         "--resolution", type=float, metavar="METRES", help="of a pixel, instead of the file's"
+    )
+    parser.add_argument(
+        "--zoom",
+        nargs="?",
+        const="1:10",
+        type=_zoom_range,
+        metavar="LOW:HIGH",
+        help="the scale is unknown: objects may be this many times their size in training (1:10)",
     )
     parser.add_argument(
         "--recognizer", metavar="MODEL", help="let this recogniser name the type of what is found"
@@ -52,28 +72,59 @@ def add_parser(commands: Commands) -> None:
     parser.set_defaults(run=run)
 
 
+def _zoom_range(text: str) -> tuple[float, float]:
+    low, colon, high = text.partition(":")
+    try:
+        return float(low), float(high if colon else low)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"found {text!r}, expected LOW:HIGH, as 1:10") from None
+
+
 def run(args: argparse.Namespace) -> None:
+    from sar_aircraft.inference.detector import check_settings
+
+    check_settings(args.min_score, args.resolution, args.tile, args.zoom)
+    if args.known and not args.recognizer:
+        raise UserError("--known adds chips to a recogniser: give --recognizer too.")
+    keys = ("min_score", "values", "resolution", "tile", "zoom")
+    settings = {key: getattr(args, key) for key in keys}
+    (_in_video if any(map(is_video, args.inputs)) else _in_scenes)(args, settings)
+
+
+def _load(args: argparse.Namespace) -> tuple["Detector", "Refine | None"]:
+    from sar_aircraft.inference.detector import Detector
+
+    refine = load_recognizer(args.recognizer, args).retype if args.recognizer else None
+    announce_export(args.model, args.backend)
+    detector = Detector.load(args.model, args.backend)
+    card = detector.card
+    lowest = card.threshold if args.min_score is None else args.min_score
+    print(f"{args.model}: {card.precision} on {detector.backend.name}, scores from {lowest:.3g}")
+    if card.notice:
+        print(card.notice)
+    return detector, refine
+
+
+def _in_video(args: argparse.Namespace, settings: dict[str, Any]) -> None:
+    from sar_aircraft.cli.detect_video import write_tracks
+    from sar_aircraft.inference.video.outputs import check_outputs
+
+    if len(args.inputs) > 1 or args.ray:
+        raise UserError("Give one video or stream at a time, with no other input and no --ray.")
+    check_outputs(args.out, args.inputs[0])
+    detector, refine = _load(args)
+    write_tracks(detector.track(args.inputs[0], refine=refine, **settings), args.out)
+
+
+def _in_scenes(args: argparse.Namespace, settings: dict[str, Any]) -> None:
     from tqdm import tqdm
 
     from sar_aircraft.inference.batch import Job, Outcome, attempt
     from sar_aircraft.inference.cluster import detect_on_ray
-    from sar_aircraft.inference.detector import Detector, check_settings
-    from sar_aircraft.shipped import find_model
 
-    check_settings(args.min_score, args.resolution, args.tile)
-    settings = {key: getattr(args, key) for key in ("min_score", "values", "resolution", "tile")}
-    job = Job(args.inputs, args.out, args.model, args.backend, settings)
-    if args.known and not args.recognizer:
-        raise UserError("--known adds chips to a recogniser: give --recognizer too.")
-    if args.recognizer:
-        job.refine = load_recognizer(args.recognizer, args).retype
-    announce_export(args.model, args.backend)
-    detector = Detector.load(args.model, args.backend)
-    card, engine = detector.card, detector.backend.name
-    lowest = card.threshold if args.min_score is None else args.min_score
-    print(f"{args.model}: {card.precision} on {engine}, scores from {lowest:.3g}")
-    if card.notice:
-        print(card.notice)
+    job = Job([*map(Path, args.inputs)], args.out, args.model, args.backend, settings)
+    detector, job.refine = _load(args)
+    engine = detector.backend.name
 
     def here(images: Sequence[Path]) -> Iterator[tuple[Path, Outcome]]:
         for image in images:

@@ -6,16 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from sar_aircraft import shipped
-from sar_aircraft.boxes import Detections
+from sar_aircraft.compression.measures import SCORED_FROM, held_out_splits, scores_of
 from sar_aircraft.compression.quantize import calibration_tiles, quantize
-from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.simulator import simulate_scene
 from sar_aircraft.datasets.source import Source
 from sar_aircraft.datasets.splits import Split
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.engine.config import is_recognizer
 from sar_aircraft.errors import UserError
-from sar_aircraft.evaluation.scores import score
 from sar_aircraft.files import written_whole
 from sar_aircraft.inference.backends import ExportedBackend
 from sar_aircraft.inference.card import read_card
@@ -24,7 +22,6 @@ from sar_aircraft.inference.engines import OpenVino
 from sar_aircraft.inference.torch_model import TorchBackend, TorchRecognizer
 
 _MOST_PIXELS_OFF, _MOST_SCORE_OFF = 0.5, 0.01
-_SCORED_FROM = 0.01
 
 
 @dataclass(frozen=True)
@@ -65,19 +62,12 @@ def export(
 
     cost, card = None, read_card(content, path)
     if int8_data:
-        labels = read_labels(int8_data, rotated=card.rotated)
-        checkpoint.require_classes(labels.classes_seen(), labels.root)
-        splits = checkpoint.splits_of(labels)
-        held_out = splits["val"].samples if "val" in splits else []
-        if "train" not in splits or not any(sample.objects for sample in held_out):
-            raise UserError(
-                f"{int8_data}: INT8 needs training images, and val images with objects."
-            )
-        source = Source(splits["train"].samples, card.classes, card.model_input, values)
+        training, held_out = held_out_splits(checkpoint, int8_data, card.rotated)
+        source = Source(training.samples, card.classes, card.model_input, values)
         content = quantize(content, card, calibration_tiles(source))
         detectors = (Detector(card, each) for each in (engine, ExportedBackend(OpenVino(content))))
         cost = Int8Cost(
-            splits["val"], *(_map50_95(each, splits["val"], values) for each in detectors)
+            held_out, *(scores_of(each, held_out, values)["mAP50-95"] for each in detectors)
         )
         if cost.in_float - cost.in_int8 > max_loss:
             raise UserError(
@@ -103,7 +93,7 @@ def _check_agreement(reference: TorchBackend, engine: ExportedBackend, path: Pat
     image = simulate_scene(np.random.default_rng(0), 352, 6)[0][:224, :, None]
     tile = image.repeat(reference.card.model_input.channels, axis=2)
     expected, found = reference(tile, 0), engine(tile, 0)
-    likely = expected.scores >= _SCORED_FROM
+    likely = expected.scores >= SCORED_FROM
     pixels = np.abs(expected.boxes - found.boxes)[likely].max(initial=0)
     scores = np.abs(expected.scores - found.scores).max()
     if not (pixels <= _MOST_PIXELS_OFF and scores <= _MOST_SCORE_OFF):
@@ -111,16 +101,3 @@ def _check_agreement(reference: TorchBackend, engine: ExportedBackend, path: Pat
             f"{path}: its export differs from PyTorch by {pixels:.2f} px and {scores:.3f} in "
             "score, so it was not written. Detect with --backend torch."
         )
-
-
-def _map50_95(detector: Detector, split: Split, values: str) -> float:
-    classes = detector.card.classes
-    results = (
-        detector.detect(sample.image, min_score=_SCORED_FROM, values=values)
-        for sample in split.samples
-    )
-    found = [
-        Detections(result.boxes, result.scores, result.labels, result.rotated) for result in results
-    ]
-    truths = [sample.truth(classes, detector.card.rotated) for sample in split.samples]
-    return score(truths, found, classes).summary()["mAP50-95"]

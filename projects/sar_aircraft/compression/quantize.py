@@ -10,13 +10,11 @@ import onnx
 from sar_aircraft.datasets.source import Source
 from sar_aircraft.inference.card import Card, attach_card
 
-_TILES, _TILE_SIDE = 200, 256
 
-
-def calibration_tiles(source: Source) -> list[np.ndarray]:
+def calibration_tiles(source: Source, count: int = 200, side: int = 256) -> list[np.ndarray]:
     """One from each of many images, around an object where it has any."""
     rng, tiles = np.random.default_rng(0), []
-    for index in rng.permutation(len(source.samples))[:_TILES]:
+    for index in rng.permutation(len(source.samples))[:count]:
         sample = source.samples[index]
         image = np.atleast_3d(source.model_input.resize(source.load(sample.image)))
         size = np.array(image.shape[1::-1])
@@ -24,11 +22,9 @@ def calibration_tiles(source: Source) -> list[np.ndarray]:
         if sample.objects:
             box = np.reshape(sample.objects[rng.integers(len(sample.objects))].box, (2, 2))
             centre = box.mean(0) * size / (sample.width, sample.height)
-        x, y = (centre - _TILE_SIDE / 2).clip(0, np.maximum(size - _TILE_SIDE, 0)).astype(int)
-        part = image[y : y + _TILE_SIDE, x : x + _TILE_SIDE]
-        tile = np.full(
-            (1, _TILE_SIDE, _TILE_SIDE, image.shape[2]), source.model_input.padding, np.uint8
-        )
+        x, y = (centre - side / 2).clip(0, np.maximum(size - side, 0)).astype(int)
+        part = image[y : y + side, x : x + side]
+        tile = np.full((1, side, side, image.shape[2]), source.model_input.padding, np.uint8)
         tile[0, : part.shape[0], : part.shape[1]] = part
         tiles.append(tile)
     return tiles

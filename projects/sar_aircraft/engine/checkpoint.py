@@ -132,6 +132,11 @@ def describe(
     }
 
 
+def stored_description(source: str | Path) -> Mapping[str, Any]:
+    """Empty for weights that another program wrote."""
+    return read_plain(find_model(source)).get("meta", {}).get("model") or {}
+
+
 def transfer_weights(source: str | Path, model: nn.Module) -> float:
     """Start `model` from another's weights, of any classes or channels; gives the share taken."""
     path = find_model(source)

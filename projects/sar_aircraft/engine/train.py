@@ -18,7 +18,7 @@ from sar_aircraft.datasets.labels import LabelSet
 from sar_aircraft.datasets.splits import Split, fingerprint, make_splits, members
 from sar_aircraft.datasets.statistics import measure_coverage
 from sar_aircraft.engine import detection, recognition, run_folder
-from sar_aircraft.engine.checkpoint import Checkpoint, describe
+from sar_aircraft.engine.checkpoint import Checkpoint, describe, stored_description
 from sar_aircraft.engine.config import config_text, is_recognizer, is_rotated
 from sar_aircraft.engine.fitting import fit_to_checkpoint
 from sar_aircraft.engine.loaders import cache_file
@@ -28,7 +28,7 @@ from sar_aircraft.engine.runner import DetectorRunner, join_processes
 from sar_aircraft.errors import UserError, building
 from sar_aircraft.files import write_text_whole
 from sar_aircraft.imagery.model_input import ModelInput
-from sar_aircraft.shipped import find_model
+from sar_aircraft.models.description import adopt_pruning
 
 _CONFIG = "config.py"
 _CONFIG_HEADER = "# Written by sar-aircraft train."
@@ -39,7 +39,7 @@ def train(cfg: Config, launcher: str = "none", started: float | None = None) -> 
     started = started or time.monotonic()
     _check_length(cfg.train_cfg)
     if cfg.get("load_from"):
-        find_model(cfg.load_from)
+        adopt_pruning(cfg.model, stored_description(cfg.load_from))
     join_processes(launcher)
     labels = read_labels(Path(cfg.data.root), rotated=is_rotated(cfg.model))
     with _work_folder(cfg) as folder:

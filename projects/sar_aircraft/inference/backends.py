@@ -15,7 +15,7 @@ from platformdirs import user_cache_path
 from sar_aircraft import __version__, shipped
 from sar_aircraft.boxes import Detections
 from sar_aircraft.errors import UserError
-from sar_aircraft.inference.card import Card, read_card
+from sar_aircraft.inference.card import NOT_EXPORTABLE, Card, read_card
 from sar_aircraft.inference.engines import Engine, engine_for
 
 Opened = TypeVar("Opened")
@@ -88,6 +88,8 @@ def _exported_copy(checkpoint: Path) -> Path:
     folder = user_cache_path("sar-aircraft", ensure_exists=True)
     copy = folder / f"{digest(checkpoint)[:32]}-{__version__}.onnx"
     with FileLock(copy.with_suffix(".lock")):
+        if (refusal := copy.with_suffix(".refused")).exists():
+            raise UserError(f"{checkpoint}: {NOT_EXPORTABLE}")
         if not copy.exists():
             command = [
                 sys.executable,
@@ -98,6 +100,8 @@ def _exported_copy(checkpoint: Path) -> Path:
                 str(checkpoint.absolute()),
             ]
             done = subprocess.run([*command, "--out", str(copy)], capture_output=True, text=True)
+            if NOT_EXPORTABLE in done.stderr:
+                refusal.touch()
             if done.returncode:
                 raise UserError(done.stderr.strip().rpartition("\n")[2].removeprefix("error: "))
     return copy

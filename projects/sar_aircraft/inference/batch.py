@@ -30,7 +30,10 @@ def find_scenes(inputs: Sequence[Path]) -> dict[Path, str]:
             continue
         images = sorted(_images_below(given))
         if not images:
-            raise UserError(f"{given}: holds no image ({', '.join(sorted(IMAGE_SUFFIXES))}).")
+            raise UserError(
+                f"{given}: holds no image ({', '.join(sorted(IMAGE_SUFFIXES))}). "
+                "Give a video by its own name."
+            )
         found |= dict.fromkeys(images)
     top = os.path.commonpath([p if p.is_dir() else p.parent for p in map(_absolute, inputs)])
     # A name that is not UTF-8 on disk could not be written into any of the outputs.

@@ -16,6 +16,7 @@ from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.recognition.gallery import Gallery
 
 FORMAT_VERSION = 2
+NOT_EXPORTABLE = "Faster R-CNN and YOLOv3 cannot be exported. Detect with --backend torch."
 _KEY = "sar_aircraft"
 
 

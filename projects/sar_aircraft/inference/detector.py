@@ -1,7 +1,7 @@
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +12,14 @@ from sar_aircraft.imagery.scene import AmbiguousValuesError, ImageSource, Scene
 from sar_aircraft.inference import tiling
 from sar_aircraft.inference.backends import Backend, open_model
 from sar_aircraft.inference.card import Card
+from sar_aircraft.inference.overlap import read_ahead
 from sar_aircraft.inference.result import SceneResult
+from sar_aircraft.inference.zoom import Zoom, across_zooms
 from sar_aircraft.rotated import corners_of
 from sar_aircraft.suppression import merge_duplicates, one_class_each
+
+if TYPE_CHECKING:
+    from sar_aircraft.inference.video.tracking import Refine, Tracking
 
 Progress = Callable[[int, int], None]
 """Told the tiles done, and their number."""
@@ -46,21 +51,25 @@ class Detector:
         values: str = "auto",
         resolution: float | None = None,
         tile: int | None = None,
+        zoom: Zoom | None = None,
         progress: Progress | None = None,
+        allow_empty: bool = False,
     ) -> SceneResult:
         """Detect in a file or an array.
 
         `min_score` defaults to the model's own threshold. `values` is amplitude, power, db or iq.
-        `resolution`, in metres a pixel, overrules the file's.
+        `resolution`, in metres a pixel, overrules the file's. `zoom`, such as (1, 10), is how many
+        times larger than in training the objects may be. A scene with no valid pixel is an error
+        unless `allow_empty`.
         """
-        check_settings(min_score, resolution, tile)
-        min_score = self.card.threshold if min_score is None else max(min_score, _LOWEST_SCORE)
+        check_settings(min_score, resolution, tile, zoom)
+        min_score = self._lowest(min_score)
         try:
             scene = Scene(image, self.card.model_input.channels, values)
         except AmbiguousValuesError as error:
             raise UserError(f"{error} Say which with --values amplitude, power or db.") from error
         with scene:
-            if not scene.radiometry.white:
+            if not (scene.radiometry.white or allow_empty):
                 raise UserError(f"{scene.name}: has no valid pixel; all are zero, NaN or nodata.")
             georeference = scene.raster.georeference()
             if resolution and not self.card.coverage.resolution:
@@ -69,14 +78,18 @@ class Detector:
             if metres is None and georeference:
                 metres = np.array(georeference.resolution(scene.width, scene.height))
             size, how = self._working_size(scene, metres)
-            guesses = self._scan(scene, size, min(min_score, _VOTING_SCORE), tile, progress)
+            extent = np.array((scene.width, scene.height))
 
-        found = merge_duplicates(
-            guesses, self.card.iou_threshold, min_score, self.card.shared_score
-        )
-        found = one_class_each(found)
-        extent = np.array((scene.width, scene.height))
-        found = found.scaled(extent / size).clipped(extent)
+            def look(shrink: float, lowest: float) -> Detections:
+                seen = _within_limits(scene, np.divide(size, shrink))
+                guesses = self._scan(scene, seen, min(lowest, _VOTING_SCORE), tile, progress)
+                card = self.card
+                merged = merge_duplicates(guesses, card.iou_threshold, lowest, card.shared_score)
+                return merged.scaled(extent / seen)
+
+            found = across_zooms(look, zoom or (1, 1), min_score, self.card)
+
+        found = one_class_each(found).clipped(extent)
         found = found[box_sizes(found.boxes).min(1) > 0]
         return SceneResult(
             scene.name,
@@ -94,7 +107,28 @@ class Detector:
             found.rotated,
         )
 
-    def _working_size(self, scene: Scene, metres: np.ndarray | None) -> tuple[tuple[int, int], str]:
+    def track(
+        self,
+        video: str | Path,
+        *,
+        min_score: float | None = None,
+        values: str = "auto",
+        resolution: float | None = None,
+        tile: int | None = None,
+        zoom: Zoom | None = None,
+        refine: "Refine | None" = None,
+    ) -> "Tracking":
+        """The frames of a file or a stream, with their objects. `refine` comes before the vote."""
+        from sar_aircraft.inference.video.tracking import Tracking
+
+        check_settings(min_score, resolution, tile, zoom)
+        settings = {"values": values, "resolution": resolution, "tile": tile, "zoom": zoom}
+        return Tracking(self, video, self._lowest(min_score), settings, refine)
+
+    def _lowest(self, min_score: float | None) -> float:
+        return self.card.threshold if min_score is None else max(min_score, _LOWEST_SCORE)
+
+    def _working_size(self, scene: Scene, metres: np.ndarray | None) -> tuple[np.ndarray, str]:
         """The scene's size in the model's pixels, and a note if its resolution decided that."""
         coverage, size = self.card.coverage, (scene.width, scene.height)
         note, factors = "", np.full(2, coverage.scale)
@@ -109,17 +143,10 @@ class Detector:
                         f"{scene.name}: its {shown} pixels are too coarse for a model trained at "
                         f"{coverage.resolution:.3g} m. If they are finer, give --resolution."
                     )
-        elif (
-            max(size) <= coverage.largest_image
-        ):  # Like the training images, so sized as they were.
+        elif max(size) <= coverage.largest_image:
+            # Like the training images, so sized as they were.
             factors[:] = self.card.model_input.factor(*size)
-        width, height = np.maximum(1, np.rint(factors * size)).astype(int).tolist()
-        if max(width, height) > MAX_SIDE or width * height > MAX_PIXELS:
-            raise UserError(
-                f"{scene.name}: would be {width:,} x {height:,} px at the model's scale, which is "
-                "over the limit. Cut it into parts."
-            )
-        return (width, height), note
+        return factors * size, note
 
     def _scan(
         self,
@@ -129,6 +156,8 @@ class Detector:
         tile: int | None,
         progress: Progress | None,
     ) -> Detections:
+        if not scene.radiometry.white:
+            return Detections.joined([], 4 + self.card.rotated)
         model_input, tile = self.card.model_input, tile or self.card.tile
         overlap = tiling.overlap_for(self.card.coverage.largest_object)
         across = tiling.plan_spans(size[0], tile, overlap)
@@ -138,7 +167,7 @@ class Detector:
         bands = tiling.bands(strips, down, across[-1].stop, model_input.padding)
 
         parts = []
-        with closing(_read_ahead(bands) if len(down) > 1 else bands) as ready:
+        with closing(read_ahead(bands) if len(down) > 1 else bands) as ready:
             for row, (rows, band) in enumerate(zip(down, ready, strict=True)):
                 for column, columns in enumerate(across):
                     pixels = band[:, columns.start : columns.stop]
@@ -151,21 +180,27 @@ class Detector:
         return Detections.joined(parts, 4 + self.card.rotated)
 
 
-def check_settings(min_score: float | None, resolution: float | None, tile: int | None) -> None:
+def _within_limits(scene: Scene, size: np.ndarray) -> tuple[int, int]:
+    width, height = np.maximum(1, np.rint(size)).astype(int).tolist()
+    if max(width, height) > MAX_SIDE or width * height > MAX_PIXELS:
+        raise UserError(
+            f"{scene.name}: would be {width:,} x {height:,} px at the model's scale, which is "
+            "over the limit. Cut it into parts."
+        )
+    return width, height
+
+
+def check_settings(
+    min_score: float | None, resolution: float | None, tile: int | None, zoom: Zoom | None
+) -> None:
+    if zoom is not None and not 1 / _LARGEST_ENLARGEMENT <= zoom[0] <= zoom[1] <= 100:
+        raise UserError(f"--zoom {zoom[0]:g}:{zoom[1]:g}: expected LOW:HIGH, from 0.125 to 100.")
     if min_score is not None and not 0 <= min_score <= 1:
         raise UserError(f"--min-score {min_score}: expected a score from 0 to 1.")
     if resolution is not None and not 0 < resolution < 1e5:
         raise UserError(f"--resolution {resolution}: expected metres a pixel, above zero.")
     if tile is not None and not 64 <= tile <= 8192:
         raise UserError(f"--tile {tile}: expected 64 to 8192 pixels.")
-
-
-def _read_ahead(items: Iterator[np.ndarray]) -> Generator[np.ndarray, None, None]:
-    with ThreadPoolExecutor(1) as reader:
-        upcoming = reader.submit(next, items, None)
-        while (item := upcoming.result()) is not None:
-            upcoming = reader.submit(next, items, None)
-            yield item
 
 
 def _centres_and_corners(found: Detections) -> np.ndarray:

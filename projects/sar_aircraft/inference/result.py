@@ -1,6 +1,6 @@
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,8 @@ class SceneResult:
     """From a rotated model: (cx, cy, w, h, angle), with `boxes` around them."""
     type_confidences: np.ndarray | None = None
     """A recogniser's, if one named the types."""
+    tracks: np.ndarray | None = None
+    """In a video: the number that each object keeps from frame to frame."""
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -57,7 +59,14 @@ class SceneResult:
                 row |= self._rotated_fields(index, self.rotated[index])
             if self.type_confidences is not None:
                 row["type_confidence"] = round(float(self.type_confidences[index]), 4)
+            if self.tracks is not None:
+                row["track"] = int(self.tracks[index])
             yield row
+
+    def best(self, count: int) -> "SceneResult":
+        arrays = ("boxes", "scores", "labels", "places", "rotated", "type_confidences", "tracks")
+        given = {name: getattr(self, name) for name in arrays}
+        return replace(self, **{k: v[:count] for k, v in given.items() if v is not None})
 
     def _rotated_fields(self, index: int, box: np.ndarray) -> dict[str, float]:
         values = [*box[:4].tolist(), math.degrees(box[4])]

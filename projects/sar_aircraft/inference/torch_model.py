@@ -15,7 +15,13 @@ from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.engine.config import is_recognizer, is_rotated
 from sar_aircraft.engine.metric import to_detections
 from sar_aircraft.errors import UserError
-from sar_aircraft.inference.card import Card, RecognizerCard, attach_card, not_a_detector
+from sar_aircraft.inference.card import (
+    NOT_EXPORTABLE,
+    Card,
+    RecognizerCard,
+    attach_card,
+    not_a_detector,
+)
 from sar_aircraft.models import CompactBackbone
 from sar_aircraft.models.dense import DenseDetector
 from sar_aircraft.models.description import (
@@ -73,23 +79,17 @@ class TorchBackend:
         if self._dense:
             scores, boxes = self._dense(torch.from_numpy(tile[None]).to(self._device))
             return Detections.above(scores[0].cpu().numpy(), boxes[0].cpu().numpy(), min_score)
-        # SSD needs a whole square.
-        side = max(*tile.shape[:2], self.card.tile)
-        tile = np.pad(tile, [(0, side - tile.shape[0]), (0, side - tile.shape[1]), (0, 0)])
         batch = {
             "inputs": [torch.from_numpy(tile).permute(2, 0, 1)],
-            "data_samples": [blank_sample(side, side)],
+            "data_samples": [blank_sample(*tile.shape[:2])],
         }
         found = to_detections(self._detector.test_step(batch)[0].pred_instances)
         return found[found.scores >= min_score]
 
     def to_onnx(self) -> bytes:
         if self._dense is None:
-            raise UserError(
-                f"{self._path}: only the YOLOv5 family and the compact model can be exported. "
-                "Detect with --backend torch."
-            )
-        example = torch.zeros(1, 128, 192, self.card.model_input.channels, dtype=torch.uint8)
+            raise UserError(f"{self._path}: {NOT_EXPORTABLE}")
+        example = torch.zeros(1, 384, 448, self.card.model_input.channels, dtype=torch.uint8)
         rows, columns = (32 * torch.export.Dim(name, min=2) for name in ("rows", "columns"))
         graph = _graph_of(self._dense, example, {1: rows, 2: columns}, ["image", "scores", "boxes"])
         # Counted on the network as it was trained, not as it was folded.

@@ -1,15 +1,20 @@
 """A trained detector as one function from pixels to scored boxes: the form that is exported."""
 
+import math
 from typing import Any
 
 import torch
+from mmdet.models.dense_heads import RetinaHead, SSDHead
 from mmyolo.models.dense_heads import YOLOv5Head
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from sar_aircraft.models.backbones.compact import CompactBackbone
 from sar_aircraft.models.heads.quality import QualityHead, to_corners
 from sar_aircraft.models.heads.single_map import SingleMapHead, at_cell_centres
 from sar_aircraft.models.layers.conv import fold_all
+
+_MOST_GROWTH = math.log(1000 / 16)  # As mmdet limits it.
 
 
 class DenseDetector(nn.Module):
@@ -29,10 +34,14 @@ class DenseDetector(nn.Module):
 
     @staticmethod
     def supports(detector: nn.Module) -> bool:
-        return isinstance(getattr(detector, "bbox_head", None), SingleMapHead | YOLOv5Head)
+        head = getattr(detector, "bbox_head", None)
+        return isinstance(head, SingleMapHead | YOLOv5Head | SSDHead | RetinaHead)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         head, preprocessor = self.detector.bbox_head, self.detector.data_preprocessor
+        if least := least_side(self.detector):
+            lacking: list[Any] = [torch.sym_max(least - side, 0) for side in image.shape[1:3]]
+            image = pad(image.float(), (0, 0, 0, lacking[1], 0, lacking[0]))
         if self.stem:
             pixels = self.stem(image.unflatten(2, (-1, 4)).flatten(3).permute(0, 3, 1, 2).float())
         else:
@@ -40,6 +49,8 @@ class DenseDetector(nn.Module):
         levels = self.detector.extract_feat(pixels)
         if isinstance(head, YOLOv5Head):
             return _decode_yolov5(head, *head(levels))
+        if isinstance(head, SSDHead | RetinaHead):
+            return _decode_anchors(head, *head(levels))
         if not isinstance(head, QualityHead):
             return head.guesses(levels)
         features = head.tower(levels[0])
@@ -62,11 +73,34 @@ class DenseDetector(nn.Module):
         return _convolution(weight, first.bias, stride=(4, 1), padding=(4, 1))
 
 
+def least_side(detector: Any) -> int:
+    """SSD's last layers need a whole square of its size."""
+    head = detector.bbox_head
+    return head.prior_generator.input_size if isinstance(head, SSDHead) else 0
+
+
 def _convolution(weight: Tensor, bias: Tensor, **options: Any) -> nn.Conv2d:
     out_channels, in_channels, height, width = weight.shape
     conv = nn.Conv2d(in_channels, out_channels, (height, width), **options)
     conv.load_state_dict({"weight": weight, "bias": bias})
     return conv
+
+
+def _decode_anchors(head: Any, classes: list[Tensor], boxes: list[Tensor]) -> tuple[Tensor, Tensor]:
+    logits, deltas = (
+        torch.cat([level.movedim(1, 3).reshape(1, -1, width) for level in maps], 1)
+        for maps, width in ((classes, head.cls_out_channels), (boxes, 4))
+    )
+    grids = [level.shape[2:] for level in classes]
+    low, high = torch.cat(head.prior_generator.grid_priors(grids, device=logits.device)).chunk(2, 1)
+    coder = head.bbox_coder
+    shifts, growth = (
+        deltas * deltas.new_tensor(coder.stds) + deltas.new_tensor(coder.means)
+    ).chunk(2, 2)
+    centres = (low + high) / 2 + shifts * (high - low)
+    halves = (high - low) / 2 * growth.clamp(-_MOST_GROWTH, _MOST_GROWTH).exp()
+    scores = logits.sigmoid() if head.use_sigmoid_cls else logits.softmax(2)[..., :-1]
+    return scores, torch.cat([centres - halves, centres + halves], 2)
 
 
 def _decode_yolov5(

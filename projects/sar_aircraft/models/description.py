@@ -59,7 +59,12 @@ def nested_dicts(value: Any) -> Iterator[dict[str, Any]]:
 
 def build_model(description: dict[str, Any], source: object) -> nn.Module:
     with building(f"{source}: the model"), DefaultScope.overwrite_default_scope("mmyolo"):
-        return MODELS.build(ConfigDict(description))
+        model = MODELS.build(ConfigDict({k: v for k, v in description.items() if k != "pruned"}))
+        if losses := description.get("pruned"):
+            from sar_aircraft.models.narrowing import narrow  # Slow to import.
+
+            narrow(model, losses)
+    return model
 
 
 def build_stored_model(description: dict[str, Any], source: object) -> nn.Module:
@@ -76,7 +81,7 @@ def build_stored_model(description: dict[str, Any], source: object) -> nn.Module
 
 
 def adopt_fitted_values(model: dict[str, Any], stored: dict[str, Any], source: object) -> None:
-    """Give a config's model the classes and anchors of a checkpoint. All else must agree."""
+    """Give a config's model a checkpoint's classes, anchors and pruning. All else must agree."""
 
     def adopt(ours: dict[str, Any], theirs: dict[str, Any], path: str) -> None:
         for key in sorted(ours.keys() | theirs.keys()):
@@ -93,7 +98,15 @@ def adopt_fitted_values(model: dict[str, Any], stored: dict[str, Any], source: o
                     f"{mine!r}. Use the config.py that lies beside the checkpoint."
                 )
 
+    adopt_pruning(model, stored)
     adopt(model, stored, "model")
+
+
+def adopt_pruning(model: dict[str, Any], stored: Mapping[str, Any]) -> None:
+    """A pruned checkpoint narrows the network of any config that it is used with."""
+    model.pop("pruned", None)
+    if "pruned" in stored:
+        model["pruned"] = stored["pruned"]
 
 
 def blank_sample(height: int, width: int) -> DetDataSample:

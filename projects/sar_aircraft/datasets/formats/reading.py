@@ -55,7 +55,11 @@ def inspect_labels(path: Path, *, needs_images: bool = False) -> LabelSet:
         labels = _with_kept(Layout(path.parents[1] if in_own_folder else path.parent, path))
     elif path.is_dir():
         layout = Layout(path)
-        if not layout.images and _holds(path.parent, IMAGE_FOLDER) and not _holds(path, LABEL_FOLDER):
+        if (
+            not layout.images
+            and _holds(path.parent, IMAGE_FOLDER)
+            and not _holds(path, LABEL_FOLDER)
+        ):
             layout = Layout(path.parent, path)
         labels = _with_kept(layout)
     else:

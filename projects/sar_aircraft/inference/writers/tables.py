@@ -4,6 +4,7 @@ import csv
 import json
 from collections.abc import Sequence
 from pathlib import Path, PurePath
+from typing import Any
 
 from sar_aircraft.datasets.formats.xml import gaofen_document, gaofen_source
 from sar_aircraft.datasets.labels import LabelledObject
@@ -25,14 +26,16 @@ def columns_of(results: Sequence[SceneResult]) -> tuple[str, ...]:
     return _COLUMNS + ("lon", "lat") * on_map + rotated + ("type_confidence",) * is_typed
 
 
+def cells_of(row: dict[str, Any]) -> dict[str, Any]:
+    return row | {key: as_cell_text(row[key]) for key in ("image", "class")}
+
+
 def write_csv(results: Sequence[SceneResult], path: Path) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, columns_of(results))
         writer.writeheader()
         for result in results:
-            writer.writerows(
-                row | {k: as_cell_text(row[k]) for k in ("image", "class")} for row in result
-            )
+            writer.writerows(map(cells_of, result))
 
 
 def _outlines(result: SceneResult) -> list[tuple[tuple[float, ...], ...]]:

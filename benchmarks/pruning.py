@@ -1,0 +1,69 @@
+"""The paper's pruning table: both scopes at four rates, in float and INT8, on the test split.
+
+Latency is measured last, so that the machine need be idle only then. Other flags go to `prune`.
+"""
+
+import argparse
+import json
+import statistics
+from itertools import product
+from pathlib import Path
+
+from common import OURS, measured
+
+from sar_aircraft import Detector
+from sar_aircraft.compression.measures import milliseconds, scores_of
+from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.datasets.splits import make_splits, split_to_score
+
+
+def figures_of(checkpoint: Path, folder: Path, data: Path) -> dict:
+    if not (kept := folder / "figures.json").exists():
+        measured(*OURS, "export", checkpoint, "--out", folder / "float.onnx")
+        int8 = ("--int8", "--data", data, "--max-loss", 1)
+        measured(*OURS, "export", checkpoint, "--out", folder / "int8.onnx", *int8)
+        split, figures = split_to_score(make_splits(read_labels(data), 0), None), {}
+        for precision in ("float", "int8"):
+            detector = Detector.load(folder / f"{precision}.onnx")
+            figures |= detector.card.size | {precision: scores_of(detector, split)["mAP50"]}
+        kept.write_text(json.dumps(figures))
+    return json.loads(kept.read_text())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path, help="a training run's folder")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path, help="a scratch folder; what it holds is not redone")
+    parser.add_argument("--rates", nargs="+", type=float, default=[0.2, 0.3, 0.4, 0.5])
+    parser.add_argument("--scopes", nargs="+", default=["backbone", "all"])
+    parser.add_argument("--rounds", type=int, default=3, help="of timing")
+    args, prune_flags = parser.parse_known_args()
+
+    rows = {("unpruned", 0): (args.run / "best.pth", args.work / "unpruned")}
+    for scope, rate in product(args.scopes, args.rates):
+        if not (folder := args.work / f"{scope}_{rate:g}").exists():
+            flags = ("--scope", scope, "--rate", rate, "--work-dir", folder, *prune_flags)
+            measured(*OURS, "prune", args.run / "config.py", args.run / "best.pth", *flags)
+        tuned = folder / "best.pth"
+        rows[scope, rate] = (tuned if tuned.exists() else folder / "reconstructed.pth", folder)
+    figures = {key: figures_of(*paths, args.data) for key, paths in rows.items()}
+
+    print(
+        "| Scope | Rate | Parameters (M) | GFLOPs | INT8 file (MB) | mAP50 | mAP50, INT8 "
+        "| PyTorch (ms) | OpenVINO (ms) | INT8 (ms) |\n" + "|---" * 10 + "|"
+    )
+    for (scope, rate), (checkpoint, folder) in rows.items() if args.rounds else ():
+        own, int8 = figures[scope, rate], folder / "int8.onnx"
+        forms = [Detector.load(checkpoint, "torch")]
+        forms += map(Detector.load, (folder / "float.onnx", int8))
+        rounds = [[milliseconds(d.backend, d.card) for d in forms] for _ in range(args.rounds)]
+        times = " | ".join(f"{statistics.median(each):.1f}" for each in zip(*rounds, strict=True))
+        size = (
+            f"{own['parameters'] / 1e6:.2f} | {own['gflops']:.1f} | {int8.stat().st_size / 1e6:.1f}"
+        )
+        print(f"| {scope} | {rate:g} | {size} | {own['float']:.3f} | {own['int8']:.3f} | {times} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""AP50 on a set's test images enlarged 1 to 10 times, with and without --zoom."""
+
+import argparse
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+from matplotlib.figure import Figure
+
+from sar_aircraft import Detector
+from sar_aircraft.boxes import Detections
+from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.evaluation.scores import score
+
+MODES = {"Single scale": None, "--zoom": (1, 10)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("plot", type=Path)
+    parser.add_argument("--model", default="ship")
+    args = parser.parse_args()
+    detector, samples = Detector.load(args.model), read_labels(args.data).splits["test"]
+    classes, zooms = detector.card.classes, range(1, 11)
+    truths = [sample.truth(classes) for sample in samples]
+    images = [detector.card.model_input.load(sample.image) for sample in samples]
+    curves: dict[str, list[float]] = {mode: [] for mode in MODES}
+    print("| Zoom | Mode | AP50 | P | R | An image (ms) |\n|---|---|---|---|---|---|")
+    for zoom in zooms:
+        for mode, setting in MODES.items():
+            found, seconds = [], 0.0
+            for image in images:
+                large = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+                began = time.perf_counter()
+                result = detector.detect(large, min_score=0.05, zoom=setting)
+                seconds += time.perf_counter() - began
+                found.append(Detections(result.boxes / zoom, result.scores, result.labels))
+            figures = score(truths, found, classes, detector.card.threshold).summary()
+            curves[mode].append(figures["mAP50"])
+            shown = " | ".join(f"{figures[key]:.3f}" for key in ("mAP50", "P", "R"))
+            print(f"| {zoom} | {mode} | {shown} | {1000 * seconds / len(images):.0f} |", flush=True)
+
+    figure = Figure((5.5, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for mode, curve in curves.items():
+        axes.plot(zooms, curve, "o-", label=f"{mode}: mean {np.mean(curve):.3f}")
+        print(f"{mode}: mean AP50 {np.mean(curve):.3f}")
+    axes.set(xlabel="Zoom", ylabel="AP50", ylim=(0, 1), xticks=zooms)
+    axes.legend()
+    axes.grid(alpha=0.3)
+    figure.savefig(args.plot, dpi=110)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,218 @@
+"""Frames from a video file or a stream."""
+
+import os
+import re
+import threading
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.sources import is_address
+
+MAX_FRAME_PIXELS = 8192 * 8192
+_SILENT_SECONDS = 10.0
+_WAITING_FRAMES = 16
+_TRANSPORT_PACKETS = (188, 192, 204)
+_SLACK_SECONDS = 0.1  # Containers round their duration.
+
+
+class Frame(NamedTuple):
+    number: int
+    """From 0. Frames that were dropped count."""
+    time: float
+    """Seconds from the first frame."""
+    picture: av.VideoFrame
+    pixels: np.ndarray
+    """Full-range uint8, grey (H, W) or RGB (H, W, 3)."""
+
+
+class Video:
+    """Iterate once. Afterwards its counts and `fault` say how that went."""
+
+    def __init__(self, source: str | Path, channels: int) -> None:
+        self._format = "gray" if channels == 1 else "rgb24"
+        self._converter = VideoReformatter()
+        self.name, address = _name_and_address(source)
+        options = {"analyzeduration": "500000"}  # A stream's frames pile up while it is probed.
+        if not is_address(source):
+            # A file may be a playlist in disguise, which must not send us elsewhere.
+            options = {"protocol_whitelist": "file"}
+        try:
+            self._container = av.open(address, options=options, timeout=_SILENT_SECONDS)
+        except av.FFmpegError as error:
+            raise UserError(self._why_unopened(source, error)) from error
+        stream = self._container.streams.best("video")
+        if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+            self._container.close()
+            raise UserError(f"{self.name}: holds no video that can be decoded.")
+        self._stream = stream
+        # With threads by frame, a decoder loses the frames in flight when one is damaged.
+        stream.thread_type = "SLICE"
+        stream.codec_context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
+        self.rate = Fraction(stream.guessed_rate or stream.average_rate or 25)
+        self.is_live = is_address(source) and not self._container.duration
+        self.expected_frames = stream.frames or None
+        self.decoded = self.dropped = self.damaged = 0
+        self.seconds = 0.0
+        """The time of the last frame."""
+        self.fault = ""
+        self._first_damage = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._container.close()
+
+    def frames(self) -> Generator[Frame, None, None]:
+        pictures = self._newest(self._timed()) if self.is_live else self._timed()
+        size = None
+        try:
+            for number, time, decoded in pictures:
+                picture = _upright(decoded)
+                size = size or (picture.width, picture.height)
+                pixels = self._converter.reformat(picture, *size, self._format, threads=1)
+                yield Frame(number, time, picture, pixels.to_ndarray())
+        finally:
+            pictures.close()
+        if not self.decoded:
+            raise UserError(f"{self.name}: no frame could be decoded. It is empty or damaged.")
+
+    def _timed(self) -> Generator[tuple[int, float, av.VideoFrame], None, None]:
+        origin = None
+        for picture in self._pictures():
+            if picture.is_corrupt:
+                self._note_damage()
+            following = self.seconds + float(1 / self.rate) if self.decoded else 0.0
+            stamp = picture.time
+            # Stamps may be missing, or start again where recordings were joined.
+            if stamp is not None and (origin is None or stamp - origin <= self.seconds):
+                origin = stamp - following
+            self.seconds = following if stamp is None or origin is None else stamp - origin
+            self.decoded += 1
+            yield self.decoded - 1, self.seconds, picture
+
+    def _pictures(self) -> Iterator[av.VideoFrame]:
+        reason, reached = "", 0.0
+        try:
+            for packet in self._container.demux():
+                if packet.pts is not None:
+                    end = (packet.pts + (packet.duration or 0)) * packet.time_base
+                    reached = max(reached, float(end))
+                if packet.stream_index == self._stream.index and packet.size:
+                    yield from self._decode(packet)
+        except av.FFmpegError as error:
+            reason = "nothing more came" if isinstance(error, av.ExitError) else str(error.strerror)
+        yield from self._decode(None)
+        promised = (self._container.duration or 0) / av.time_base
+        if self._container.format.name == "avi":  # Its duration is guessed from the file's size.
+            promised = float(self._stream.frames * (self._stream.time_base or 0))
+        if not reason and 0 < reached < promised - _SLACK_SECONDS - float(1 / self.rate):
+            reason = f"it should last {promised:.2f} s"
+        is_transport = self._container.format.name == "mpegts" and not self.is_live
+        if is_transport and all(self._container.size % size for size in _TRANSPORT_PACKETS):
+            reason = reason or "its last packet is incomplete"  # It states no duration.
+        self._explain(reason)
+
+    def _decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
+        try:
+            pictures = self._stream.codec_context.decode(packet)
+        except av.FFmpegError:
+            self._note_damage()
+            return []
+        if packet and packet.is_corrupt and not any(picture.is_corrupt for picture in pictures):
+            self._note_damage()
+        for picture in pictures:
+            picture.time_base = self._stream.time_base
+        return pictures
+
+    def _note_damage(self) -> None:
+        self._first_damage = self._first_damage if self.damaged else self.decoded
+        self.damaged += 1
+
+    def _explain(self, reason: str) -> None:
+        end = f"frame {self.decoded - 1} ({self.seconds:.2f} s)"
+        if self.is_live:  # Joining a stream, or losing a packet, is no fault of anyone's.
+            self.fault = f"{self.name}: broke off after {end}: {reason}." if reason else ""
+        elif reason:
+            self.fault = f"{self.name}: is cut or damaged, and ends after {end}: {reason}."
+        elif self.damaged:
+            self.fault = (
+                f"{self.name}: is cut or damaged: {self.damaged} of its frames are faulty or "
+                f"missing, the first at frame {self._first_damage}. It ends after {end}."
+            )
+
+    def _newest(
+        self, pictures: Iterator[tuple[int, float, av.VideoFrame]]
+    ) -> Generator[tuple[int, float, av.VideoFrame], None, None]:
+        """A stream cannot wait: read it apart, and drop the oldest frames that are not taken."""
+        waiting: deque[tuple[int, float, av.VideoFrame]] = deque()
+        changed, ended = threading.Condition(), threading.Event()
+
+        def read() -> None:
+            try:
+                for picture in pictures:
+                    with changed:
+                        if ended.is_set():
+                            return
+                        if len(waiting) == _WAITING_FRAMES:
+                            waiting.popleft()
+                            self.dropped += 1
+                        waiting.append(picture)
+                        changed.notify()
+            finally:
+                with changed:
+                    ended.set()
+                    changed.notify()
+
+        with ThreadPoolExecutor(1) as reader:
+            reading = reader.submit(read)
+            try:
+                while True:
+                    with changed:
+                        changed.wait_for(lambda: waiting or ended.is_set())
+                        if not waiting:
+                            break
+                        picture = waiting.popleft()
+                    yield picture
+            finally:
+                ended.set()
+        reading.result()
+
+    def _why_unopened(self, source: str | Path, error: av.FFmpegError) -> str:
+        if is_address(source):
+            silent = isinstance(error, av.ExitError)
+            reason = f"nothing came in {_SILENT_SECONDS:g} s" if silent else error.strerror
+            return f"{self.name}: cannot be opened ({reason}). Check that it is sending video."
+        if not Path(source).expanduser().exists():
+            return f"{source}: no such file."
+        return (
+            f"{self.name}: cannot be read as video ({error.strerror}). If it is an MP4 or MOV that "
+            "was cut short, it lacks the index at its end."
+        )
+
+
+def _name_and_address(source: str | Path) -> tuple[str, str]:
+    if not is_address(source):
+        return os.fsencode(Path(source).name).decode(
+            errors="replace"
+        ), f"file:{Path(source).expanduser().absolute()}"
+    # A camera's address often holds its password or a token.
+    scheme, _, rest = str(source).partition("://")
+    return f"{scheme}://{re.split('[?#;]', rest.rpartition('@')[2])[0]}", str(source)
+
+
+def _upright(picture: av.VideoFrame) -> av.VideoFrame:
+    """As a player shows it."""
+    if not (turns := round(picture.rotation / 90) % 4):
+        return picture
+    turned = np.rot90(picture.to_ndarray(format="rgb24"), turns)
+    return av.VideoFrame.from_ndarray(np.ascontiguousarray(turned, np.uint8), "rgb24")

@@ -1,0 +1,68 @@
+"""A video's frames with their tracked objects. Decoding and detection each have a thread."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from sar_aircraft.imagery.video import Frame, Video
+from sar_aircraft.inference.overlap import read_ahead
+from sar_aircraft.inference.result import SceneResult
+from sar_aircraft.inference.video.motion import CameraMotion
+from sar_aircraft.inference.video.tracks import WEAK_SCORE, Tracks
+
+if TYPE_CHECKING:
+    from sar_aircraft.inference.detector import Detector
+
+Refine = Callable[[SceneResult], SceneResult]
+
+
+class TrackedFrame(NamedTuple):
+    frame: Frame
+    found: SceneResult
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        place = {"frame": self.frame.number, "time": round(self.frame.time, 4)}
+        return (row | place for row in self.found)
+
+
+class Tracking:
+    """Iterate once. `video` then has the counts of frames, and any fault."""
+
+    def __init__(
+        self,
+        detector: "Detector",
+        source: str | Path,
+        min_score: float,
+        settings: dict[str, Any],
+        refine: Refine | None = None,
+    ) -> None:
+        self.video = Video(source, detector.card.model_input.channels)
+        self._detector, self._min_score = detector, min_score
+        self._settings, self._refine = settings, refine
+
+    def __iter__(self) -> Generator[TrackedFrame, None, None]:
+        tracks = Tracks(self._min_score, float(self.video.rate))
+        with self.video, ExitStack() as stages:
+            frames = stages.enter_context(closing(self.video.frames()))
+            decoded = stages.enter_context(closing(read_ahead(_with_motion(frames))))
+            detected = stages.enter_context(closing(read_ahead(map(self._detect, decoded))))
+            for frame, motion, found in detected:
+                yield TrackedFrame(frame, tracks.update(found, motion))
+
+    def _detect(self, item: tuple[Frame, np.ndarray]) -> tuple[Frame, np.ndarray, SceneResult]:
+        frame, motion = item
+        lowest = min(self._min_score, WEAK_SCORE)
+        found = self._detector.detect(
+            frame.pixels, min_score=lowest, allow_empty=True, **self._settings
+        )
+        found = replace(found, image=self.video.name)
+        return frame, motion, self._refine(found) if self._refine else found
+
+
+def _with_motion(frames: Iterable[Frame]) -> Iterator[tuple[Frame, np.ndarray]]:
+    motion = CameraMotion()
+    return ((frame, motion(frame.pixels)) for frame in frames)

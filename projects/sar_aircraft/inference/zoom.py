@@ -1,0 +1,44 @@
+"""Detection where the scale is unknown."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from sar_aircraft.boxes import Detections
+from sar_aircraft.inference.card import Card
+from sar_aircraft.suppression import leaders
+
+Zoom = tuple[float, float]
+"""The least and the most that objects may be enlarged, against the model's training."""
+
+_STEP = math.sqrt(2)
+_AGREEING = 3
+_WEAK_SCORE = 0.1
+
+
+def across_zooms(
+    look: Callable[[float, float], Detections], zoom: Zoom, min_score: float, card: Card
+) -> Detections:
+    """The objects, best first. `look` takes a shrinkage and a least score.
+
+    An object scores its mean over three neighbouring scales. Enlarged speckle scores as high as
+    a real object at one scale, but seldom with the same box at the next.
+    """
+    low, high = zoom
+    if low == high:
+        return look(low, min_score)
+    # One step past the top, so that the largest zoom has a neighbour on each side.
+    shrinks = low * _STEP ** np.arange(max(_AGREEING, round(math.log(high / low, _STEP)) + 2))
+    levels = [look(shrink, min(min_score, _WEAK_SCORE)) for shrink in shrinks]
+    found = Detections.joined(levels)
+    order = np.argsort(-found.scores, kind="stable")
+    found, level = found[order], np.repeat(range(len(levels)), [*map(len, levels)])[order]
+    same = leaders(found, min(card.iou_threshold, 0.5), len(found), card.shared_score)
+    kept, group = np.unique(same, return_inverse=True)
+    by_level = np.zeros((len(kept), len(levels)), np.float32)
+    np.maximum.at(by_level, (group, level), found.scores)
+    agreed = sliding_window_view(by_level, _AGREEING, axis=1).mean(2)
+    objects = Detections.of(found.shapes[kept], agreed.max(1), found.labels[kept])
+    return objects[objects.scores >= min_score].best_first()
