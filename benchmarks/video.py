@@ -22,7 +22,7 @@ WIDTH, HEIGHT, RATE = 1920, 1080, 30
 
 
 def camera(frame: int) -> np.ndarray:
-    """From scene to frame: about 12 px a frame, with a zoom of 0.8 to 1.4 and a jerk each second."""
+    """Scene to frame: about 12 px a frame, a zoom of 0.8 to 1.4, and a jerk each second."""
     turn, zoom = frame / 200, 1.1 + 0.3 * np.sin(frame / 40)
     x, y = 4096 + 2200 * np.cos(turn), 4096 + 2200 * np.sin(turn) + 40 * (frame // RATE % 2)
     return np.array([[zoom, 0, WIDTH / 2 - zoom * x], [0, zoom, HEIGHT / 2 - zoom * y]])
@@ -56,7 +56,7 @@ def looped(source: Path, path: Path, times: int) -> Path:
 
 
 def judge(table: Path, truth: Truth, frames: int) -> str:
-    """mAP50, mAP50-95, and how often an object changed its track."""
+    """mAP50 and mAP50-95 of upright boxes, and how often an object changed its track."""
     rows = defaultdict(list)
     with table.open(newline="") as file:
         for row in csv.DictReader(file):
@@ -84,31 +84,33 @@ def judge(table: Path, truth: Truth, frames: int) -> str:
 
 def main() -> None:
     parser = argument_parser(__doc__)
-    parser.add_argument("--peer-weights", type=Path, help="default: learning.py's, at 320 px")
     parser.add_argument("--frames", type=int, default=300)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--long", type=Path, metavar="CLIP", help="only: memory as CLIP is looped")
     parser.add_argument("--laps", nargs="+", type=int, default=[10, 100])
+    parser.add_argument("--rotated", action="store_true", help="as it was given to learning.py")
     args = parser.parse_args()
+    model = ("--model", "ship-rotated" if args.rotated else "ship")
     table, annotated = ("--out", args.work / "tracks.csv"), ("--out", args.work / "tracks.mp4")
     if args.long:
         for laps in args.laps:
             clip = looped(args.long, args.work / "long.mkv", laps)
-            run = measured(*OURS, "detect", clip, "--model", "ship", *table, *annotated)
+            run = measured(*OURS, "detect", clip, *model, *table, *annotated)
             print(f"{laps} laps: {run.seconds:.0f} s, {run.megabytes:.0f} MB", flush=True)
         return
 
-    labels = read_labels(args.data)
-    scene, truth = pave(labels.splits["test"], labels.classes(), rotated=False)
+    labels = read_labels(args.data, rotated=args.rotated)
+    scene, truth = pave(labels.splits["test"], labels.classes(), args.rotated)
     clip = film(args.work / f"pan_{args.frames}.mp4", scene, args.frames)
-    weights = args.peer_weights or args.work / "ultralytics_320px_20min/train/weights/last.pt"
+    weights = args.work / "ultralytics_320px_20min/train/weights/last.pt"
     peer = (args.peer_python, HERE / "peers/ultralytics_track.py", weights)
     peer += (args.work / "staged/data.yaml",)
-    ours = (*OURS, "detect", clip, "--model", "ship", *table)
+    ours = (*OURS, "detect", clip, *model, *table)
     commands = {"sar-aircraft, CSV and video": (*ours, *annotated), "sar-aircraft, CSV": ours}
     for size in (WIDTH, WIDTH * 2 // 3):
-        measured(*peer, "--size", size)
-        run = (*peer, clip, table[1], "--size", size)
+        options = ("--size", size, "--task", "obb" if args.rotated else "detect")
+        measured(*peer, *options)
+        run = (*peer, clip, table[1], *options)
         commands[f"Ultralytics at {size}, CSV and video"] = (*run, "--save")
         commands[f"Ultralytics at {size}, CSV"] = run
 

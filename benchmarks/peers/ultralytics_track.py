@@ -16,9 +16,10 @@ def main() -> None:
     parser.add_argument("paths", nargs="*", type=Path, help="video and CSV; none, only to export")
     parser.add_argument("--size", type=int, required=True, help="a 16:9 frame's width")
     parser.add_argument("--save", action="store_true", help="write the annotated video too")
+    parser.add_argument("--task", choices=["detect", "obb"], default="detect")
     args = parser.parse_args()
     size = [-(-args.size * 9 // 512) * 32, args.size]
-    model = YOLO(exported(args.weights, "int8", size, args.data_yaml, share=0.04), task="detect")
+    model = YOLO(exported(args.weights, "int8", size, args.data_yaml, share=0.04), task=args.task)
     if not args.paths:
         return
     video, table = args.paths
@@ -26,12 +27,13 @@ def main() -> None:
     results = model.track(video, stream=True, tracker="botsort.yaml", verbose=False, **options)
     with table.open("w", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(["frame", "x1", "y1", "x2", "y2", "track", "score", "class"])
+        writer.writerow(["frame", "x1", "y1", "x2", "y2", "track", "score"])
         for frame, result in enumerate(results):
             if not frame:
                 began = time.perf_counter()
-            if result.boxes.is_track:
-                writer.writerows([frame, *row] for row in result.boxes.data.tolist())
+            if (found := result.boxes if result.obb is None else result.obb).is_track:
+                rows = zip(found.xyxy.tolist(), found.id.tolist(), found.conf.tolist(), strict=True)
+                writer.writerows([frame, *box, *rest] for box, *rest in rows)
     print(f"{frame / (time.perf_counter() - began):.1f} frames/s after the first")
 
 

@@ -134,7 +134,7 @@ def describe(
 
 def stored_description(source: str | Path) -> Mapping[str, Any]:
     """Empty for weights that another program wrote."""
-    return read_plain(find_model(source)).get("meta", {}).get("model") or {}
+    return (read_plain(find_model(source)).get("meta") or {}).get("model") or {}
 
 
 def transfer_weights(source: str | Path, model: nn.Module) -> float:

@@ -118,7 +118,7 @@ class Video:
         if not reason and 0 < reached < promised - _SLACK_SECONDS - float(1 / self.rate):
             reason = f"it should last {promised:.2f} s"
         is_transport = self._container.format.name == "mpegts" and not self.is_live
-        if is_transport and all(self._container.size % size for size in _TRANSPORT_PACKETS):
+        if is_transport and all((self._container.size or 0) % n for n in _TRANSPORT_PACKETS):
             reason = reason or "its last packet is incomplete"  # It states no duration.
         self._explain(reason)
 

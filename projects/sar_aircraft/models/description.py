@@ -107,6 +107,8 @@ def adopt_pruning(model: dict[str, Any], stored: Mapping[str, Any]) -> None:
     model.pop("pruned", None)
     if "pruned" in stored:
         model["pruned"] = stored["pruned"]
+        if "pretrained" in model["backbone"]:  # ImageNet's weights no longer fit.
+            model["backbone"]["pretrained"] = False
 
 
 def blank_sample(height: int, width: int) -> DetDataSample:
