@@ -3,10 +3,10 @@
 import sar_aircraft.compat
 
 # isort: split
-import sar_aircraft.datasets.chip_batches
-import sar_aircraft.datasets.crops
-import sar_aircraft.datasets.images
-import sar_aircraft.datasets.transforms
+import sar_aircraft.datasets.feeding.chip_batches
+import sar_aircraft.datasets.feeding.crops
+import sar_aircraft.datasets.feeding.images
+import sar_aircraft.datasets.feeding.transforms
 import sar_aircraft.engine.hooks
 import sar_aircraft.engine.loop
 import sar_aircraft.engine.mining

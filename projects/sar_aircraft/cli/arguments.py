@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from sar_aircraft.choices import BACKENDS, VALUE_KINDS
 from sar_aircraft.errors import UserError
 from sar_aircraft.shipped import find_model
 
@@ -42,16 +43,14 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
 def add_values_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--values",
-        choices=["auto", "amplitude", "power", "db", "iq"],
+        choices=["auto", *VALUE_KINDS],
         default="auto",
         help="what the images' pixel values are",
     )
 
 
 def add_backend_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--backend", choices=["auto", "openvino", "onnxruntime", "torch", "cuda"], default="auto"
-    )
+    parser.add_argument("--backend", choices=BACKENDS, default="auto")
 
 
 def add_known_argument(parser: argparse.ArgumentParser) -> None:

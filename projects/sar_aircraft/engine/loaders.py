@@ -13,8 +13,8 @@ from mmengine.registry import FUNCTIONS
 from mmyolo.registry import DATASETS
 from torch.utils.data import DataLoader
 
-from sar_aircraft.datasets.crops import PackedCrops
-from sar_aircraft.datasets.sampler import SeededSampler
+from sar_aircraft.datasets.feeding.crops import PackedCrops
+from sar_aircraft.datasets.feeding.sampler import SeededSampler
 from sar_aircraft.datasets.source import Source
 from sar_aircraft.engine.fitting import size_transforms
 from sar_aircraft.errors import UserError, building

@@ -7,10 +7,11 @@ from typing import Self
 import cv2
 import numpy as np
 
+from sar_aircraft.choices import VALUE_KINDS
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.radiometry import Radiometry
 from sar_aircraft.imagery.raster import ArrayRaster, FileRaster
-from sar_aircraft.imagery.value_kinds import VALUE_KINDS, infer_kind, untagged_fill
+from sar_aircraft.imagery.value_kinds import infer_kind, untagged_fill
 
 ImageSource = str | Path | np.ndarray
 

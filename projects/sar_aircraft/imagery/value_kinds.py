@@ -4,8 +4,6 @@ import re
 
 import numpy as np
 
-VALUE_KINDS = ("amplitude", "power", "db", "iq")
-
 _HIGHEST_DECIBELS = 120.0
 _BLOCK = 8
 

@@ -8,9 +8,8 @@ from typing import Protocol
 
 import numpy as np
 
+from sar_aircraft.choices import BACKENDS
 from sar_aircraft.errors import UserError
-
-BACKENDS = ("auto", "openvino", "onnxruntime", "torch", "cuda")
 
 
 class Engine(Protocol):

@@ -6,7 +6,7 @@ from mmcv.transforms import BaseTransform
 from mmyolo.registry import TRANSFORMS
 
 import sar_aircraft.compat  # noqa: F401
-from sar_aircraft.datasets.paste import Paster
+from sar_aircraft.datasets.feeding.paste import Paster
 
 
 @TRANSFORMS.register_module()

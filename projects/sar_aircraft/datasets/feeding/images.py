@@ -7,7 +7,7 @@ from mmengine.dataset import Compose
 from mmyolo.registry import DATASETS
 from torch.utils.data import Dataset
 
-from sar_aircraft.datasets.sampler import Draw
+from sar_aircraft.datasets.feeding.sampler import Draw
 from sar_aircraft.datasets.source import Source
 
 

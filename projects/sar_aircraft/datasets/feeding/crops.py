@@ -14,12 +14,12 @@ from torch.utils.data import Dataset
 
 from sar_aircraft import rotated
 from sar_aircraft.boxes import box_areas, box_sizes
-from sar_aircraft.datasets.augment import factors, random_turns, tone_curves
-from sar_aircraft.datasets.cache import IGNORED, ImageCache
-from sar_aircraft.datasets.packing import SMALLEST_CELL, pack
-from sar_aircraft.datasets.sampler import Draw
+from sar_aircraft.datasets.feeding.augment import factors, random_turns, tone_curves
+from sar_aircraft.datasets.feeding.cache import IGNORED, ImageCache
+from sar_aircraft.datasets.feeding.packing import SMALLEST_CELL, pack
+from sar_aircraft.datasets.feeding.sampler import Draw
+from sar_aircraft.datasets.feeding.views import Views, apply, turned_boxes, turned_sizes
 from sar_aircraft.datasets.source import Source
-from sar_aircraft.datasets.views import Views, apply, turned_boxes, turned_sizes
 
 _VISIBLE_ENOUGH = 0.6
 _VIEWS_AN_EPOCH = 8

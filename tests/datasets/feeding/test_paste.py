@@ -4,9 +4,9 @@ import pytest
 from builders import FAST, PAPER, TINY, chip_folders, run, scene_set, shape_chip, train, write
 
 from sar_aircraft.boxes import covered
+from sar_aircraft.datasets.feeding.paste import Paster
 from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.labels import LabelledObject
-from sar_aircraft.datasets.paste import Paster
 from sar_aircraft.engine.checkpoint import Checkpoint
 
 NOTHING = np.zeros((0, 4))

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from sar_aircraft import rotated
+from sar_aircraft.datasets.feeding.paste import Paster, busiest_images
 from sar_aircraft.datasets.labels import Sample, Truth
-from sar_aircraft.datasets.paste import Paster, busiest_images
 from sar_aircraft.datasets.source import Source
 
 IGNORED = -1

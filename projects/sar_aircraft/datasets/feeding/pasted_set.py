@@ -6,10 +6,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from sar_aircraft.datasets.feeding.paste import Paster
 from sar_aircraft.datasets.formats.output import Output
 from sar_aircraft.datasets.formats.xml import voc_document
 from sar_aircraft.datasets.labels import LabelSet
-from sar_aircraft.datasets.paste import Paster
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import folder_written_whole
 from sar_aircraft.imagery.model_input import ModelInput

@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
+from sar_aircraft.datasets.feeding.sampler import Draw
 from sar_aircraft.datasets.labels import LabelledObject, Sample
-from sar_aircraft.datasets.sampler import Draw
 from sar_aircraft.datasets.source import Source
 from sar_aircraft.engine.config import load_config
 from sar_aircraft.engine.loaders import build_loader

@@ -9,9 +9,9 @@ import torch
 from mmyolo.registry import DATASETS
 from torch.utils.data import Dataset
 
-from sar_aircraft.datasets.augment import factors, random_turns, tone_curves
 from sar_aircraft.datasets.chips import NO_LABEL
-from sar_aircraft.datasets.sampler import Draw
+from sar_aircraft.datasets.feeding.augment import factors, random_turns, tone_curves
+from sar_aircraft.datasets.feeding.sampler import Draw
 
 
 @DATASETS.register_module()

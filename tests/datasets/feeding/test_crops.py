@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sar_aircraft.datasets.crops import PackedCrops
+from sar_aircraft.datasets.feeding.crops import PackedCrops
+from sar_aircraft.datasets.feeding.packing import pack
+from sar_aircraft.datasets.feeding.sampler import Draw
 from sar_aircraft.datasets.labels import LabelledObject, Sample, outlined
-from sar_aircraft.datasets.packing import pack
-from sar_aircraft.datasets.sampler import Draw
 from sar_aircraft.datasets.source import Source
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.rotated import corners_of

@@ -15,8 +15,8 @@ import numpy as np
 from sar_aircraft.boxes import covered
 from sar_aircraft.datasets.audit.links import group_numbers
 from sar_aircraft.datasets.audit.search import find_links
-from sar_aircraft.datasets.augment import factors
 from sar_aircraft.datasets.chips import chips_of
+from sar_aircraft.datasets.feeding.augment import factors
 from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.formats.layout import Layout
 from sar_aircraft.datasets.labels import LabelledObject

@@ -1,0 +1,1 @@
+"""What a network is fed: crops, whole images and chips, augmented and in batches."""
