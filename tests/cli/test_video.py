@@ -105,6 +105,10 @@ def test_each_ship_keeps_one_track_through_jerks_and_no_frame_is_lost(tmp_path):
         ("a.mkv", {"sound": 3}),
         ("a.ts", {}),
         ("a.h264", {}),
+        ("a.avi", {}),
+        ("a.flv", {}),
+        ("a.mpg", {"codec": "mpeg2video"}),
+        ("a.wmv", {"codec": "wmv2"}),
         ("a.mov", {"pixels": "yuv444p10le", "sound": 1}),
         ("a.avi", {"codec": "mjpeg", "pixels": "yuvj420p"}),
         ("a.avi", {"codec": "mpeg4"}),
@@ -176,6 +180,7 @@ def test_refusals_leave_earlier_results_alone(tmp_path, capsys):
     for source, flags, said in [
         (cut, (), "lacks the index"),
         (tmp_path / "none.mp4", (), "no such file"),
+        ("http://127.0.0.1:9/scene.tif", (), "is an image"),
         (path, ("--out", path), "is the input itself"),
         (path, ("--out", tmp_path / "a.geojson"), "for a video, expected"),
         (path, ("--ray",), "one video or stream at a time"),

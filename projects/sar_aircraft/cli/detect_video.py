@@ -17,7 +17,7 @@ def write_tracks(tracking: Tracking, paths: Sequence[Path]) -> None:
     done = tracks = 0
     stopped = False
     try:
-        with Outputs(paths, video.rate) as outputs, closing(iter(tracking)) as frames:
+        with Outputs(paths, video) as outputs, closing(iter(tracking)) as frames:
             bar = tqdm(
                 total=video.expected_frames, unit="frame", delay=2, mininterval=1, leave=False
             )

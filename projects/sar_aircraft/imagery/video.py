@@ -15,6 +15,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.raster import IMAGE_SUFFIXES
 from sar_aircraft.imagery.sources import is_address
 
 MAX_FRAME_PIXELS = 8192 * 8192
@@ -41,6 +42,8 @@ class Video:
         self._format = "gray" if channels == 1 else "rgb24"
         self._converter = VideoReformatter()
         self.name, address = _name_and_address(source)
+        if Path(self.name).suffix.lower() in IMAGE_SUFFIXES:
+            raise UserError(f"{self.name}: is an image, not a video. Give it as a local file.")
         options = {"analyzeduration": "500000"}  # A stream's frames pile up while it is probed.
         if not is_address(source):
             # A file may be a playlist in disguise, which must not send us elsewhere.
@@ -58,6 +61,7 @@ class Video:
         stream.thread_type = "SLICE"
         stream.codec_context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
         self.rate = Fraction(stream.guessed_rate or stream.average_rate or 25)
+        self.pixel_shape = stream.sample_aspect_ratio or Fraction(1)
         self.is_live = is_address(source) and not self._container.duration
         self.expected_frames = stream.frames or None
         self.decoded = self.dropped = self.damaged = 0
@@ -92,7 +96,9 @@ class Video:
             if picture.is_corrupt:
                 self._note_damage()
             following = self.seconds + float(1 / self.rate) if self.decoded else 0.0
-            stamp = picture.time
+            # AVI stores only when to decode, and the display times guessed from that are unordered.
+            ticks = picture.dts if self._container.format.name == "avi" else picture.pts
+            stamp = None if ticks is None else float(ticks * (self._stream.time_base or 0))
             # Stamps may be missing, or start again where recordings were joined.
             if stamp is not None and (origin is None or stamp - origin <= self.seconds):
                 origin = stamp - following
@@ -130,8 +136,6 @@ class Video:
             return []
         if packet and packet.is_corrupt and not any(picture.is_corrupt for picture in pictures):
             self._note_damage()
-        for picture in pictures:
-            picture.time_base = self._stream.time_base
         return pictures
 
     def _note_damage(self) -> None:

@@ -18,6 +18,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import as_cell_text, written_whole
+from sar_aircraft.imagery.video import Video
 from sar_aircraft.inference.result import SceneResult
 from sar_aircraft.inference.video.tracking import TrackedFrame
 from sar_aircraft.inference.writers.pictures import COLOURS
@@ -44,8 +45,8 @@ def check_outputs(paths: Sequence[Path], source: str) -> None:
 class Outputs:
     """No file is touched before the first frame has come."""
 
-    def __init__(self, paths: Sequence[Path], rate: Fraction) -> None:
-        self._paths, self._rate = list(dict.fromkeys(path.resolve() for path in paths)), rate
+    def __init__(self, paths: Sequence[Path], video: Video) -> None:
+        self._paths, self._video = list(dict.fromkeys(path.resolve() for path in paths)), video
         self._writers: list[TrackTable | AnnotatedVideo] = []
         self._open = ExitStack()
 
@@ -60,7 +61,7 @@ class Outputs:
             path.parent.mkdir(parents=True, exist_ok=True)
             is_table = path.suffix.lower() == ".csv"
             made = (
-                TrackTable(path, tracked) if is_table else AnnotatedVideo(path, tracked, self._rate)
+                TrackTable(path, tracked) if is_table else AnnotatedVideo(path, tracked, self._video)
             )
             self._writers.append(made)
             self._open.callback(made.close)
@@ -111,15 +112,16 @@ class TrackTable:
 class AnnotatedVideo:
     """H.264. It draws on the decoder's own planes, which spares two conversions of each frame."""
 
-    def __init__(self, path: Path, first: TrackedFrame, rate: Fraction) -> None:
+    def __init__(self, path: Path, first: TrackedFrame, video: Video) -> None:
         self._container = av.open(f"file:{path}", "w", options=_CONTAINERS[path.suffix.lower()])
-        self._stream = self._container.add_stream("libx264", rate, options=_ENCODING)
+        self._stream = self._container.add_stream("libx264", video.rate, options=_ENCODING)
         self._size = np.array((first.found.width, first.found.height))
         # H.264's colour planes need even sides.
         self._even = self._size + self._size % 2
         self._stream.width, self._stream.height = self._even.tolist()
         context = self._stream.codec_context
-        context.time_base, context.gop_size = _TICK, max(1, round(2 * rate))
+        context.time_base, context.gop_size = _TICK, max(1, round(2 * video.rate))
+        context.sample_aspect_ratio = video.pixel_shape
         context.colorspace = first.frame.picture.colorspace or context.colorspace
         self._converter, self._last_tick = VideoReformatter(), -1
         self._text_height = max(11, first.found.height // 64)
