@@ -19,7 +19,8 @@ from sar_aircraft.datasets.splits import make_splits, split_to_score
 
 def figures_of(checkpoint: Path, folder: Path, data: Path) -> dict:
     if not (kept := folder / "figures.json").exists():
-        measured(*OURS, "export", checkpoint, "--out", folder / "float.onnx")
+        if not (folder / "float.onnx").exists():
+            measured(*OURS, "export", checkpoint, "--out", folder / "float.onnx")
         int8 = ("--int8", "--data", data, "--max-loss", 1)
         measured(*OURS, "export", checkpoint, "--out", folder / "int8.onnx", *int8)
         split, figures = split_to_score(make_splits(read_labels(data), 0), None), {}

@@ -65,8 +65,12 @@ def test_each_baseline_trains_and_tests_on_other_data(name, tmp_path, capsys):
     capsys.readouterr()
     assert run("info", tmp_path / "best.pth", "--json") == 0
     assert json.loads(capsys.readouterr().out)["classes"] == ["A220", "Boeing737"]
-    if "v5" not in name:  # These run through mmdet's own prediction, not an export.
-        found = Detector.load(tmp_path / "best.pth").detect(data / "train2017/a.jpg", min_score=0)
+    if "v5" not in name and "ssd" not in name:  # Other tests export those two.
+        detector = Detector.load(tmp_path / "best.pth")
+        assert (detector.backend.name == "openvino") == (
+            "retina" in name
+        ) or torch.cuda.is_available()
+        found = detector.detect(data / "train2017/a.jpg", min_score=0)
         assert ((found.boxes >= 0) & (found.boxes <= (200, 100) * 2)).all()
     for checkpoint in tmp_path.glob("*.pth"):
         checkpoint.unlink()  # Hundreds of megabytes.

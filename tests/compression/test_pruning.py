@@ -13,8 +13,11 @@ from sar_aircraft.compression.pruning import run as pruning
 from sar_aircraft.compression.pruning.channels import Pruner, kept_width, losses_after
 from sar_aircraft.compression.pruning.reconstruction import _patches
 from sar_aircraft.compression.pruning.ties import head_outputs
-from sar_aircraft.engine.checkpoint import Checkpoint, read_plain, write_plain
+from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.engine.checkpoint import Checkpoint, describe, read_plain, write_plain
 from sar_aircraft.engine.config import load_config
+from sar_aircraft.imagery.coverage import Coverage
+from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.models.dense import DenseDetector
 from sar_aircraft.models.description import blank_sample, build_model, nested_dicts
 
@@ -182,3 +185,28 @@ def test_a_description_cannot_remove_more_than_a_layer_has(learnt, tmp_path, cap
     write_plain(content, tmp_path / "odd.pth")
     assert run("info", tmp_path / "odd.pth") == 1
     assert "no channel" in only_message(capsys)
+
+
+def test_ssd_is_pruned_fine_tuned_and_exported(scenes, tmp_path, monkeypatch):
+    description, model, _ = network(SSD)
+    description["data_preprocessor"]["bgr_to_rgb"] = False
+    classes = read_labels(scenes).classes(load_config(SSD).data.classes)
+    coverage, model_input = Coverage(1.0, 128, 60.0, None), ModelInput(3, scale=1.0)
+    meta = describe(classes, description, model_input, coverage, 0, {}) | {"threshold": 0.3}
+    write_plain({"meta": meta, "state_dict": model.state_dict()}, whole := tmp_path / "ssd.pth")
+    monkeypatch.setattr(pruning, "_FEWEST_TILES", 1)
+    monkeypatch.setattr(pruning, "_CALIBRATION_GFLOPS", 1)
+    options = ("train_dataloader.dataset.epoch_views=60", "train_dataloader.batch_size=2")
+    flags = ("--rate", 0.8, "--epochs", 1, "--data", scenes, "--work-dir", tmp_path / "run")
+    assert run("prune", SSD, whole, *flags, "--cfg-options", *options) == 0
+    assert run("export", tmp_path / "run/best.pth", "--out", tmp_path / "ssd.onnx") == 0
+    exported, direct = (
+        Detector.load(tmp_path / "ssd.onnx"),
+        Detector.load(tmp_path / "run/best.pth", "torch"),
+    )
+    assert exported.card.size["parameters"] < 0.1 * sum(p.numel() for p in model.parameters())
+    for shape in ((64, 96, 3), (480, 352, 3)):
+        tile = np.random.default_rng(0).integers(0, 255, shape, np.uint8)
+        found, expected = exported.backend(tile, 0), direct.backend(tile, 0)
+        np.testing.assert_allclose(found.scores, expected.scores, atol=0.001)
+        np.testing.assert_allclose(found.boxes, expected.boxes, rtol=0.001, atol=0.1)

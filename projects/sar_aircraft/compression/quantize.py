@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
+from onnx import numpy_helper
 
 from sar_aircraft.datasets.source import Source
 from sar_aircraft.inference.card import Card, attach_card
@@ -41,9 +42,33 @@ def quantize(content: bytes, card: Card, tiles: Sequence[np.ndarray]) -> bytes:
         nncf.Dataset([{"image": tile} for tile in tiles]),
         subset_size=len(tiles),
         preset=nncf.QuantizationPreset.MIXED,
-        ignored_scope=nncf.IgnoredScope(names=_output_stage(graph), validate=False),
+        ignored_scope=nncf.IgnoredScope(_output_stage(graph) + _gates(graph), validate=False),
     )
+    _make_unsigned(quantized)
     return attach_card(quantized, replace(card, precision="int8"))
+
+
+def _make_unsigned(graph: onnx.ModelProto) -> None:
+    """The same activations as uint8. OpenVINO 2026.5 gives wrong sums for int8 ones after SiLU."""
+    del graph.graph.value_info[:]  # It names the old types.
+    stored = {tensor.name: tensor for tensor in graph.graph.initializer}
+    for node in graph.graph.node:
+        if node.op_type == "QuantizeLinear" and node.input[0] not in stored:
+            zero = stored[node.input[2]]
+            if zero.data_type == onnx.TensorProto.INT8:
+                shifted = numpy_helper.to_array(zero).astype(int) + 128
+                zero.CopyFrom(numpy_helper.from_array(shifted.astype(np.uint8), zero.name))
+
+
+def _gates(graph: onnx.ModelProto) -> list[str]:
+    """Attention costs little in float, and its errors would scale whole channels."""
+    sigmoid_of = {n.output[0]: n.input[0] for n in graph.graph.node if n.op_type == "Sigmoid"}
+    return [
+        node.name
+        for node in graph.graph.node
+        if node.op_type in ("Gemm", "MatMul", "ReduceMean", "Softmax")
+        or (node.op_type == "Mul" and sigmoid_of.get(node.input[1]) != node.input[0])  # Not SiLU.
+    ]
 
 
 def _output_stage(graph: onnx.ModelProto) -> list[str]:

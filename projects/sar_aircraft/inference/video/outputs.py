@@ -61,7 +61,9 @@ class Outputs:
             path.parent.mkdir(parents=True, exist_ok=True)
             is_table = path.suffix.lower() == ".csv"
             made = (
-                TrackTable(path, tracked) if is_table else AnnotatedVideo(path, tracked, self._video)
+                TrackTable(path, tracked)
+                if is_table
+                else AnnotatedVideo(path, tracked, self._video)
             )
             self._writers.append(made)
             self._open.callback(made.close)
