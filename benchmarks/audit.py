@@ -47,7 +47,7 @@ if __name__ == "__main__":
         tenfold(args.data, larger)
     for data in (args.data, larger):
         print(f"{data}: {timed('check', data, args.work)}; {timed('audit', data, args.work)}")
-    for count in (1000, 10_000):
+    for count in (300, 3000):
         if not (data := args.work / f"simulated_{count}").exists():
             write_simulated_set(data, count, seed=count)
         figures = timed("audit", data, args.work)

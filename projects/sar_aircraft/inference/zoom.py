@@ -16,6 +16,7 @@ Zoom = tuple[float, float]
 _STEP = math.sqrt(2)
 _AGREEING = 3
 _WEAK_SCORE = 0.1
+_DOUBT = 0.25
 
 
 def across_zooms(
@@ -40,5 +41,8 @@ def across_zooms(
     by_level = np.zeros((len(kept), len(levels)), np.float32)
     np.maximum.at(by_level, (group, level), found.scores)
     agreed = sliding_window_view(by_level, _AGREEING, axis=1).mean(2)
+    # One image has one zoom, so doubt the scales whose best object is weak.
+    best = agreed.max(0, initial=0)
+    agreed *= np.exp((best - best.max()) / _DOUBT)
     objects = Detections.of(found.shapes[kept], agreed.max(1), found.labels[kept])
     return objects[objects.scores >= min_score].best_first()
