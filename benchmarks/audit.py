@@ -5,6 +5,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import matplotlib
 from common import OURS, argument_parser, measured
 
 from sar_aircraft.datasets.formats import inspect_labels, write_labels
@@ -13,7 +14,8 @@ from sar_aircraft.datasets.simulator import write_simulated_set
 
 def timed(action: str, data: Path, work: Path) -> str:
     with tempfile.TemporaryDirectory() as cold:
-        os.environ["XDG_CACHE_HOME"] = cold
+        # No links are remembered, but Matplotlib keeps its list of fonts.
+        os.environ.update(XDG_CACHE_HOME=cold, MPLCONFIGDIR=matplotlib.get_cachedir())
         run = measured(*OURS, "data", action, data, "--work-dir", work / "pictures")
     return f"{action} {run.seconds:.1f} s, {run.megabytes:.0f} MB"
 

@@ -38,7 +38,7 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="a scratch folder; what it holds is not redone")
     parser.add_argument("--rates", nargs="+", type=float, default=[0.2, 0.3, 0.4, 0.5])
     parser.add_argument("--scopes", nargs="+", default=["backbone", "all"])
-    parser.add_argument("--rounds", type=int, default=3, help="of timing")
+    parser.add_argument("--rounds", type=int, default=7, help="of timing, in turns")
     args, prune_flags = parser.parse_known_args()
 
     rows = {("unpruned", 0): (args.run / "best.pth", args.work / "unpruned")}
@@ -50,16 +50,26 @@ def main() -> None:
         rows[scope, rate] = (tuned if tuned.exists() else folder / "reconstructed.pth", folder)
     figures = {key: figures_of(*paths, args.data) for key, paths in rows.items()}
 
+    forms = {
+        key: [
+            Detector.load(checkpoint, "torch"),
+            *(Detector.load(folder / f"{name}.onnx") for name in ("float", "int8")),
+        ]
+        for key, (checkpoint, folder) in rows.items()
+    }
+    rounds = [
+        {key: [milliseconds(d.backend, d.card, 0) for d in own] for key, own in forms.items()}
+        for _ in range(args.rounds)
+    ]
+
     print(
         "| Scope | Rate | Parameters (M) | GFLOPs | INT8 file (MB) | mAP50 | mAP50, INT8 "
         "| PyTorch (ms) | OpenVINO (ms) | INT8 (ms) |\n" + "|---" * 10 + "|"
     )
-    for (scope, rate), (checkpoint, folder) in rows.items() if args.rounds else ():
+    for (scope, rate), (_, folder) in rows.items() if args.rounds else ():
         own, int8 = figures[scope, rate], folder / "int8.onnx"
-        forms = [Detector.load(checkpoint, "torch")]
-        forms += map(Detector.load, (folder / "float.onnx", int8))
-        rounds = [[milliseconds(d.backend, d.card) for d in forms] for _ in range(args.rounds)]
-        times = " | ".join(f"{statistics.median(each):.1f}" for each in zip(*rounds, strict=True))
+        by_form = zip(*(each[scope, rate] for each in rounds), strict=True)
+        times = " | ".join(f"{statistics.median(each):.1f}" for each in by_form)
         size = (
             f"{own['parameters'] / 1e6:.2f} | {own['gflops']:.1f} | {int8.stat().st_size / 1e6:.1f}"
         )

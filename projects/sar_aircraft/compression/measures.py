@@ -17,7 +17,7 @@ from sar_aircraft.inference.card import Card
 from sar_aircraft.inference.detector import Detector
 
 SCORED_FROM = 0.01
-_TIMED_SIDE, _TIMED_SECONDS, _WARM_UPS = 640, 1.5, 2
+_TIMED_SIDE, _WARM_UPS = 640, 2
 
 
 def held_out_splits(checkpoint: Checkpoint, data: Path, rotated: bool) -> tuple[Split, Split]:
@@ -42,12 +42,12 @@ def scores_of(detector: Detector, split: Split, values: str = "auto") -> dict[st
     return score(truths, found, classes).summary()
 
 
-def milliseconds(backend: Backend, card: Card) -> float:
+def milliseconds(backend: Backend, card: Card, seconds: float = 1.5) -> float:
     """The median for one square of the model's input size, or of 640 px if it has none."""
     side = -(-(card.model_input.size or _TIMED_SIDE) // 32) * 32
     tile = np.random.default_rng(0).integers(0, 64, (side, side, card.model_input.channels), "u1")
     rounds: list[float] = []
-    while len(rounds) < _WARM_UPS + 3 or sum(rounds[_WARM_UPS:]) < _TIMED_SECONDS:
+    while len(rounds) < _WARM_UPS + 3 or sum(rounds[_WARM_UPS:]) < seconds:
         began = time.perf_counter()
         backend(tile, card.threshold)
         rounds.append(time.perf_counter() - began)
