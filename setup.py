@@ -39,6 +39,7 @@ setup(
         "openvino>=2025.4",
         "pillow>=10.1",
         "platformdirs>=4",
+        "protobuf>=5",
         "pyogrio>=0.10",
         "pyyaml>=6",
         "rasterio>=1.4",

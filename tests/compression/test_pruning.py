@@ -147,6 +147,16 @@ def test_a_pruned_model_tests_exports_detects_trains_and_prunes_again(learnt, sc
     assert widths(tmp_path / "again/reconstructed.pth") == [3, 6]
 
 
+def test_fine_tuning_holds_out_what_the_model_held_out(learnt, tmp_path):
+    content = read_plain(learnt / "best.pth")
+    split = content["meta"]["split"]
+    split["val"], split["test"] = split["test"], split["val"]
+    write_plain(content, model := tmp_path / "other_split.pth")
+    views = ("--cfg-options", "train_dataloader.dataset.epoch_views=60")
+    assert prune(learnt, tmp_path, "--rate", 0.25, *views, model=model) == 0
+    assert Checkpoint.read(tmp_path / "best.pth").split == split
+
+
 def test_latency_takes_the_lowest_rate_that_meets_it(learnt, tmp_path, monkeypatch, capsys):
     # A stand-in for the clock: time follows the first layer's width, which starts at 8.
     monkeypatch.setattr(pruning.TorchBackend, "to_onnx", lambda self: self._dense.stem)

@@ -34,8 +34,16 @@ _CONFIG = "config.py"
 _CONFIG_HEADER = "# Written by sar-aircraft train."
 
 
-def train(cfg: Config, launcher: str = "none", started: float | None = None) -> Path:
-    """Train as `cfg` says, and return the work folder. `started` is a `time.monotonic()`."""
+def train(
+    cfg: Config,
+    launcher: str = "none",
+    started: float | None = None,
+    parent: Checkpoint | None = None,
+) -> Path:
+    """Train as `cfg` says, and return the work folder. `started` is a `time.monotonic()`.
+
+    What a `parent` held out stays held out.
+    """
     started = started or time.monotonic()
     _check_length(cfg.train_cfg)
     if cfg.get("load_from"):
@@ -46,7 +54,7 @@ def train(cfg: Config, launcher: str = "none", started: float | None = None) -> 
         resumed = _checkpoint_to_resume(cfg, folder)
         _check_config_is_ours(folder / _CONFIG)
         asked_input = cfg.model_input.to_dict()
-        splits = _fit(cfg, labels, resumed)
+        splits = _fit(cfg, labels, resumed, resumed or parent)
         try:
             with building(f"{cfg.filename}: the schedule"):
                 runner = _build_runner(cfg, splits, folder, launcher)
@@ -103,7 +111,9 @@ def _checkpoint_to_resume(cfg: Config, folder: Path) -> Checkpoint | None:
     return checkpoint
 
 
-def _fit(cfg: Config, labels: LabelSet, resumed: Checkpoint | None) -> dict[str, Split]:
+def _fit(
+    cfg: Config, labels: LabelSet, resumed: Checkpoint | None, earlier: Checkpoint | None
+) -> dict[str, Split]:
     if resumed:
         coarse = cfg.data.get("coarse") or ()
         resumed.require_classes(labels.classes_seen() - {*coarse}, labels.root)
@@ -111,7 +121,7 @@ def _fit(cfg: Config, labels: LabelSet, resumed: Checkpoint | None) -> dict[str,
     if not cfg.data.get("hold_out", True):
         splits = {"train": Split("train", "none is held out", labels.splits.get("train", []))}
     else:
-        splits = resumed.splits_of(labels) if resumed else make_splits(labels, cfg.data.split_seed)
+        splits = earlier.splits_of(labels) if earlier else make_splits(labels, cfg.data.split_seed)
     samples = splits["train"].samples if "train" in splits else []
     if all(found.crowd for sample in samples for found in sample.objects):
         raise UserError(f"{labels.root}: the training split has no labelled object to learn from.")

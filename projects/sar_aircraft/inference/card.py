@@ -4,20 +4,25 @@ import base64
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
-import onnx
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.recognition.gallery import Gallery
 
+if TYPE_CHECKING:
+    import onnx
+
 FORMAT_VERSION = 2
 NOT_EXPORTABLE = "Faster R-CNN and YOLOv3 cannot be exported. Detect with --backend torch."
 _KEY = "sar_aircraft"
+_METADATA_FIELD = 14  # ModelProto.metadata_props in onnx.proto.
 
 
 @dataclass(frozen=True)
@@ -56,19 +61,29 @@ class RecognizerCard:
         return self.size | {"classes": self.gallery.types, "model_input": {"scale": self.scale}}
 
 
-def attach_card(graph: onnx.ModelProto, card: Card | RecognizerCard) -> bytes:
+def attach_card(graph: "onnx.ModelProto", card: Card | RecognizerCard) -> bytes:
     if isinstance(card, RecognizerCard):
         fields = vars(card) | {"gallery": base64.b64encode(card.gallery.to_bytes()).decode()}
     else:
         fields = asdict(card)
-    onnx.helper.set_model_props(graph, {_KEY: json.dumps({"version": FORMAT_VERSION, **fields})})
+    del graph.metadata_props[:]
+    graph.metadata_props.add(key=_KEY, value=json.dumps({"version": FORMAT_VERSION, **fields}))
     return graph.SerializeToString()
+
+
+def _metadata(content: bytes) -> dict[bytes, bytes]:
+    """By protobuf alone: importing onnx would double the time that `detect` takes to start."""
+
+    def fields_of(message: bytes) -> list[Any]:
+        return list(UnknownFieldSet(Empty.FromString(message)))
+
+    entries = (fields_of(f.data) for f in fields_of(content) if f.field_number == _METADATA_FIELD)
+    return {entry[0].data: entry[-1].data for entry in entries if entry}
 
 
 def read_any_card(content: bytes, path: Path) -> Card | RecognizerCard:
     try:
-        graph = onnx.load_model_from_string(content)
-        fields = json.loads({entry.key: entry.value for entry in graph.metadata_props}[_KEY])
+        fields = json.loads(_metadata(content)[_KEY.encode()])
         if (version := fields.pop("version")) > FORMAT_VERSION:
             raise UserError(
                 f"{path}: exported in format {version}; this release reads up to "
