@@ -57,6 +57,25 @@ def test_a_remembered_split_survives_added_images(tmp_path):
     assert len(after["train"].samples) == 80
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_grown_set_never_holds_out_what_the_starting_weights_learnt_from(tmp_path, seed):
+    samples = [sample(number, folder=tmp_path) for number in range(100)]
+    for each in samples:
+        each.image.write_text(each.name)
+    before = make_splits(LabelSet(tmp_path, "voc", {"train": samples[:30]}), 0)
+    grown = LabelSet(tmp_path, "voc", {"train": samples})
+    after = names(make_splits(grown, seed, members(before), deal_new=True))
+    assert all(images <= after[name] for name, images in names(before).items())
+    assert {name: len(v) for name, v in after.items()} == {"train": 80, "val": 10, "test": 10}
+
+
+def test_repeats_follow_a_settled_image_and_training_wins():
+    groups, settled = np.array([0, 0, 1, 1, 2, 2, 3]), np.array([1, -1, 0, -1, 1, 0, -1])
+    first, second = deal([*map(sample, range(7))], [9, 1], 0, groups, settled)
+    assert [s.image.stem for s in second] == ["0", "1"]
+    assert len(first) == 5
+
+
 def test_validation_comes_out_of_training_never_out_of_test():
     splits = names(splits_of(train=range(50), test=range(50, 60)))
     assert splits["test"] == {f"{n}.png" for n in range(50, 60)}

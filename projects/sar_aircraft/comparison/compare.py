@@ -13,7 +13,7 @@ from mmengine.device import get_device
 import sar_aircraft.registry  # noqa: F401
 from sar_aircraft.comparison import workers
 from sar_aircraft.comparison.plan import Conditions, Run, load_configs, plan_runs
-from sar_aircraft.comparison.speed import measure_cost
+from sar_aircraft.comparison.speed import measure_costs
 from sar_aircraft.comparison.standings import Entry, save_standings
 from sar_aircraft.datasets.audit.findings import seen_regions
 from sar_aircraft.datasets.audit.links import group_numbers
@@ -95,11 +95,16 @@ def compare(
             say(f"[{number}/{len(waiting)}] {run}: {f'failed: {fault}' if fault else 'done'}")
             if fault:
                 faults[run] = fault
-        entries = []
-        for name, cfg in configs.items():
-            if done := [run for run in runs if run.name == name and run not in faults]:
-                cost = measure_cost(cfg, done[0].checkpoint, scorer.split.samples)
-                entries.append(scorer.entry(name, [run.results for run in done], cost))
+        done: dict[str, list[Run]] = {}
+        for run in (run for run in runs if run not in faults):
+            done.setdefault(run.name, []).append(run)
+        trained = {
+            name: (configs[name], done[name][0].checkpoint) for name in configs if name in done
+        }
+        entries = [
+            scorer.entry(name, [run.results for run in done[name]], cost)
+            for name, cost in measure_costs(trained, scorer.split.samples).items()
+        ]
         if entries := entries + others:
             say("\n" + save_standings(entries, _method(first, scorer, entries[0]), folder))
     return faults

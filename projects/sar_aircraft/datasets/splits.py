@@ -33,10 +33,13 @@ class Split:
         return f"{self.name} split ({self.origin}; {len(self.samples)} images)"
 
 
-def make_splits(labels: LabelSet, seed: int, remembered: Members | None = None) -> dict[str, Split]:
+def make_splits(
+    labels: LabelSet, seed: int, remembered: Members | None = None, *, deal_new: bool = False
+) -> dict[str, Split]:
     """The set's own splits; 8:1:1 where it has none; a tenth of training where it has no val.
 
-    For the images that a checkpoint was trained on, what it held out stays held out.
+    Images that a checkpoint `remembered` keep their sides. Those added since go to training, so
+    that the same images are scored, unless `deal_new`.
     """
     if twice := listed_twice(labels):
         raise UserError(f"{twice[0]} ({len(twice)} such images)")
@@ -49,9 +52,10 @@ def make_splits(labels: LabelSet, seed: int, remembered: Members | None = None) 
     shares = {"train": 9, "val": 1} if "test" in given else {"train": 8, "test": 1, "val": 1}
     origin = "a tenth of the training list" if "test" in given else "8:1:1"
     origin += f", repeats kept together, seed {seed}"
-    parts = _as_remembered(pool, list(shares), remembered or {})
-    if not parts:
-        parts = dict(zip(shares, deal(pool, list(shares.values()), seed), strict=True))
+    settled = _remembered_sides(pool, list(shares), remembered or {})
+    if 0 in settled and not deal_new:
+        settled = settled.clip(min=0)
+    parts = dict(zip(shares, deal(pool, list(shares.values()), seed, settled=settled), strict=True))
     drawn = {name: Split(name, origin, part, True) for name, part in parts.items() if part}
     return given | drawn | {"train": Split("train", "all that is not held out", parts["train"])}
 
@@ -76,17 +80,11 @@ def split_anew(labels: LabelSet, shares: Sequence[float], seed: int) -> LabelSet
     )
 
 
-def _as_remembered(
-    pool: list[Sample], names: list[str], remembered: Members
-) -> dict[str, list[Sample]]:
-    side_of = {key: name for name in reversed(names) for key in remembered.get(name, ())}
-    sides = [side_of.get(content_key(sample.image)) for sample in pool] if side_of else []
-    if "train" not in sides:
-        return {}
-    return {
-        name: [s for s, side in zip(pool, sides, strict=True) if (side or "train") == name]
-        for name in names
-    }
+def _remembered_sides(pool: list[Sample], names: list[str], remembered: Members) -> np.ndarray:
+    """Each image's place in `names`, or -1."""
+    sides = reversed(list(enumerate(names)))
+    side_of = {key: side for side, name in sides for key in remembered.get(name, ())}
+    return np.array([side_of.get(content_key(s.image), -1) if side_of else -1 for s in pool])
 
 
 def members(splits: Mapping[str, Split]) -> dict[str, list[int]]:
@@ -108,12 +106,17 @@ def deal(
     shares: Sequence[float],
     seed: int,
     groups: np.ndarray | None = None,
+    settled: np.ndarray | None = None,
 ) -> list[list[Sample]]:
     """Share the samples out by `groups`, which default to those that the audit finds.
 
     Groups go, the largest first, to the part that is shortest of the classes that they hold.
+    `settled` gives each sample's part, or -1. Its group goes with it, to the first such part.
     """
-    if groups is None:
+    settled = np.full(len(samples), -1) if settled is None else settled
+    if settled.min() >= 0:
+        groups = settled
+    elif groups is None:
         groups = group_numbers(len(samples), find_links(samples))
     groups = np.unique(groups, return_inverse=True)[1]
     names = sorted({found.name for sample in samples for found in sample.objects})
@@ -131,16 +134,20 @@ def deal(
     holdings /= holdings.sum(0)
 
     wanted = np.array(shares) / sum(shares)
-    held, parts = np.zeros((len(shares), holdings.shape[1])), np.zeros(len(holdings), int)
+    parts = np.full(len(holdings), len(shares))
+    np.minimum.at(parts, groups[settled >= 0], settled[settled >= 0])
+    is_free = parts == len(shares)
+    held = np.array([holdings[parts == part].sum(0) for part in range(len(shares))])
     # Sizes are blurred, or every seed would deal the large groups alike.
-    for group in np.argsort(-holdings.max(1) * 2**ranks, kind="stable"):
+    order = np.argsort(-holdings.max(1) * 2**ranks, kind="stable")
+    for group in order[is_free[order]]:
         parts[group] = np.argmin((held + holdings[group] / 2) @ holdings[group] / wanted)
         held[parts[group]] += holdings[group]
     # In a small set a part may be left with nothing to score.
     useful = holdings[:, 1:].any(1) | (not names)
     for part in range(1, len(shares)):
-        spare = np.flatnonzero((parts == 0) & useful)
-        if part not in parts[useful] and len(spare) > 1:
+        spare = np.flatnonzero((trained := (parts == 0) & useful) & is_free)
+        if part not in parts[useful] and len(spare) and trained.sum() > 1:
             parts[spare[np.argmin(sizes[spare] + ranks[spare] / 2)]] = part
     return [
         [samples[index] for index in np.flatnonzero(parts[groups] == part).tolist()]

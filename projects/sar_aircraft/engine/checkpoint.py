@@ -132,9 +132,9 @@ def describe(
     }
 
 
-def stored_description(source: str | Path) -> Mapping[str, Any]:
+def stored_meta(source: str | Path, key: str) -> Mapping[str, Any]:
     """Empty for weights that another program wrote."""
-    return (read_plain(find_model(source)).get("meta") or {}).get("model") or {}
+    return (read_plain(find_model(source)).get("meta") or {}).get(key) or {}
 
 
 def transfer_weights(source: str | Path, model: nn.Module) -> float:

@@ -18,7 +18,7 @@ from sar_aircraft.datasets.labels import LabelSet
 from sar_aircraft.datasets.splits import Split, fingerprint, make_splits, members
 from sar_aircraft.datasets.statistics import measure_coverage
 from sar_aircraft.engine import detection, recognition, run_folder
-from sar_aircraft.engine.checkpoint import Checkpoint, describe, stored_description
+from sar_aircraft.engine.checkpoint import Checkpoint, describe, stored_meta
 from sar_aircraft.engine.config import config_text, is_recognizer, is_rotated
 from sar_aircraft.engine.fitting import fit_to_checkpoint
 from sar_aircraft.engine.loaders import cache_file
@@ -34,27 +34,19 @@ _CONFIG = "config.py"
 _CONFIG_HEADER = "# Written by sar-aircraft train."
 
 
-def train(
-    cfg: Config,
-    launcher: str = "none",
-    started: float | None = None,
-    parent: Checkpoint | None = None,
-) -> Path:
-    """Train as `cfg` says, and return the work folder. `started` is a `time.monotonic()`.
-
-    What a `parent` held out stays held out.
-    """
+def train(cfg: Config, launcher: str = "none", started: float | None = None) -> Path:
+    """Train as `cfg` says, and return the work folder. `started` is a `time.monotonic()`."""
     started = started or time.monotonic()
     _check_length(cfg.train_cfg)
     if cfg.get("load_from"):
-        adopt_pruning(cfg.model, stored_description(cfg.load_from))
+        adopt_pruning(cfg.model, stored_meta(cfg.load_from, "model"))
     join_processes(launcher)
     labels = read_labels(Path(cfg.data.root), rotated=is_rotated(cfg.model))
     with _work_folder(cfg) as folder:
         resumed = _checkpoint_to_resume(cfg, folder)
         _check_config_is_ours(folder / _CONFIG)
         asked_input = cfg.model_input.to_dict()
-        splits = _fit(cfg, labels, resumed, resumed or parent)
+        splits = _fit(cfg, labels, resumed)
         try:
             with building(f"{cfg.filename}: the schedule"):
                 runner = _build_runner(cfg, splits, folder, launcher)
@@ -111,17 +103,19 @@ def _checkpoint_to_resume(cfg: Config, folder: Path) -> Checkpoint | None:
     return checkpoint
 
 
-def _fit(
-    cfg: Config, labels: LabelSet, resumed: Checkpoint | None, earlier: Checkpoint | None
-) -> dict[str, Split]:
+def _fit(cfg: Config, labels: LabelSet, resumed: Checkpoint | None) -> dict[str, Split]:
     if resumed:
         coarse = cfg.data.get("coarse") or ()
         resumed.require_classes(labels.classes_seen() - {*coarse}, labels.root)
         fit_to_checkpoint(cfg, resumed)
     if not cfg.data.get("hold_out", True):
         splits = {"train": Split("train", "none is held out", labels.splits.get("train", []))}
+    elif resumed:
+        splits = resumed.splits_of(labels)
     else:
-        splits = earlier.splits_of(labels) if earlier else make_splits(labels, cfg.data.split_seed)
+        # What the starting weights have learnt from must not come to be scored.
+        earlier = stored_meta(cfg.load_from, "split") if cfg.get("load_from") else None
+        splits = make_splits(labels, cfg.data.split_seed, earlier, deal_new=True)
     samples = splits["train"].samples if "train" in splits else []
     if all(found.crowd for sample in samples for found in sample.objects):
         raise UserError(f"{labels.root}: the training split has no labelled object to learn from.")

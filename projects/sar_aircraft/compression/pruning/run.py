@@ -81,7 +81,7 @@ def prune(cfg: Config, model: str | Path, request: Request, say: Say = print) ->
         )
     stages = {"Before": checkpoint.path, "Reconstructed": folder / RECONSTRUCTED}
     if request.epochs != 0:
-        stages["Fine-tuned"] = _fine_tune(cfg, checkpoint, folder, request) / run_folder.BEST
+        stages["Fine-tuned"] = _fine_tune(cfg, folder, request) / run_folder.BEST
     table = _summary(stages, held_out, cfg.data.pixel_values)
     write_text_whole(folder / "pruning.md", table)
     say(f"\n{table}")
@@ -123,7 +123,7 @@ def _rate_for(latency: float, pruner: Pruner, checkpoint: Checkpoint, say: Say) 
     return rates[index]
 
 
-def _fine_tune(cfg: Config, parent: Checkpoint, folder: Path, request: Request) -> Path:
+def _fine_tune(cfg: Config, folder: Path, request: Request) -> Path:
     cfg.update(work_dir=str(folder), load_from=str(folder.absolute() / RECONSTRUCTED))
     cfg.update(fit_anchors=False, resume=False)
     epochs = request.epochs or max(1, cfg.train_cfg.max_epochs // 4)
@@ -132,7 +132,7 @@ def _fine_tune(cfg: Config, parent: Checkpoint, folder: Path, request: Request) 
     cfg.default_hooks.param_scheduler.warmup_epochs = min(
         cfg.default_hooks.param_scheduler.warmup_epochs, epochs / 20
     )
-    return train(cfg, parent=parent)
+    return train(cfg)
 
 
 def _summary(stages: dict[str, Path], held_out: Split, values: str) -> str:
