@@ -1,13 +1,15 @@
 """Links from labels alone: crops of one scene repeat pairs of boxes, in size and in offset."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from sar_aircraft.boxes import box_sizes, covered, ious
+from sar_aircraft.boxes import box_sizes
+from sar_aircraft.datasets.audit.carrying import LINKS_AT_ONCE, Carrier
 from sar_aircraft.datasets.audit.index import equal_pairs, hashed
-from sar_aircraft.datasets.audit.links import Link, frame
+from sar_aircraft.datasets.audit.links import Link
 from sar_aircraft.datasets.labels import Sample
 
 _NEAREST = 8
@@ -33,12 +35,18 @@ def box_links(samples: Sequence[Sample], sides: np.ndarray) -> Iterator[Link]:
     if not len(claims):
         return
     least = 2 if _repeats_exceed_chance(keys, owners) else 3
-    likeliest, linked = np.argsort(-votes, kind="stable")[: (votes >= least - 1).sum()], set()
-    for first, second, *shift in claims[likeliest].tolist():
-        link = Link.shifted(first, second, "boxes", shift)
-        if link[:2] not in linked and _is_borne_out(link, samples[first], samples[second], least):
-            linked.add(link[:2])
-            yield link
+    likeliest = claims[np.argsort(-votes, kind="stable")[: (votes >= least - 1).sum()]]
+    carrier, linked = Carrier(samples), set()
+    for start in range(0, len(likeliest), LINKS_AT_ONCE):
+        links = [
+            Link.shifted(first, second, "boxes", shift)
+            for first, second, *shift in likeliest[start : start + LINKS_AT_ONCE].tolist()
+            if (first, second) not in linked
+        ]
+        for link in compress(links, _are_borne_out(links, carrier, least)) if links else ():
+            if link[:2] not in linked:
+                linked.add(link[:2])
+                yield link
 
 
 def _near_pairs(boxes: np.ndarray) -> np.ndarray:
@@ -65,17 +73,11 @@ def _repeats_exceed_chance(keys: np.ndarray, owners: np.ndarray) -> bool:
     return repeated > _TIMES_CHANCE * (1 + near_misses / 2) / len(_DECOY_SHIFTS)
 
 
-def _is_borne_out(link: Link, first: Sample, second: Sample, least: int) -> bool:
+def _are_borne_out(links: Sequence[Link], carrier: Carrier, least: int) -> np.ndarray:
     """At least that many boxes coincide, and so do most others that both images should show."""
-    ours, theirs = link.carry(first.boxes), second.boxes
-    in_both = (
-        ours[covered(ours, frame(second)) > 0.99],
-        theirs[covered(theirs, link.carry(frame(first))) > 0.99],
-    )
-    exact = (np.abs(ours[:, None] - theirs) < 1).all(2).any(1).sum()
-    if exact < least:
-        return False
-    if not (first.has_size and second.has_size):
-        return True
-    agreeing = (ious(in_both[0][:, None], theirs).max(1) > 0.5).sum()
-    return bool(2 * max(agreeing, exact) > _AGREEING * sum(map(len, in_both)))
+    ours, theirs = carrier.along(links), carrier.along([link.reversed() for link in links])
+    exact = np.bincount(ours.links, ours.coincides, len(links))
+    agreeing = np.bincount(ours.links, (ours.shown > 0.99) & (ours.overlaps > 0.5), len(links))
+    in_both = sum(np.bincount(way.links, way.shown > 0.99, len(links)) for way in (ours, theirs))
+    has_sizes = np.array([all(carrier.samples[end].has_size for end in link[:2]) for link in links])
+    return (exact >= least) & (~has_sizes | (2 * np.maximum(agreeing, exact) > _AGREEING * in_both))

@@ -6,13 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from sar_aircraft.datasets.audit.links import (
-    Conflict,
-    Link,
-    both_ways,
-    conflicts_along,
-    group_numbers,
-)
+from sar_aircraft.datasets.audit.carrying import Carrier, Conflict
+from sar_aircraft.datasets.audit.links import Link, both_ways, group_numbers
 from sar_aircraft.datasets.audit.search import find_links
 from sar_aircraft.datasets.labels import SPLITS, UNLISTED, LabelSet, Sample
 
@@ -63,8 +58,7 @@ class Audit:
         """Each once, though several links may show it."""
         distinct = {
             (conflict.link.second, *conflict.names, *conflict.box.round(-1)): conflict
-            for link in self.links
-            for conflict in conflicts_along(link, self.samples)
+            for conflict in Carrier(self.samples).conflicts(self.links)
         }
         return list(distinct.values())
 

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from sar_aircraft.boxes import covered, ious
 from sar_aircraft.datasets.labels import Sample
 
 KINDS = {
@@ -16,7 +15,6 @@ KINDS = {
     "overlap": "overlapping crops, by their pixels",
     "boxes": "overlapping crops, by repeated boxes",
 }
-_WELL_INSIDE = 0.95
 
 
 class Link(NamedTuple):
@@ -34,8 +32,7 @@ class Link(NamedTuple):
         return Link(self.second, self.first, self.kind, np.linalg.inv(self.matrix))
 
     def carry(self, boxes: np.ndarray) -> np.ndarray:
-        points = boxes.reshape(-1, 2, 2) @ self.matrix[:2, :2].T + self.matrix[:2, 2]
-        return np.sort(points, axis=1).reshape(-1, 4)
+        return carry(boxes, self.matrix)
 
     def shared_region(self, samples: Sequence[Sample]) -> np.ndarray:
         """The part of the second image that the first shows too."""
@@ -43,12 +40,10 @@ class Link(NamedTuple):
         return self.carry(frame(samples[self.first]))[0].clip(0, np.tile(extent[2:], 2))
 
 
-class Conflict(NamedTuple):
-    link: Link
-    box: np.ndarray
-    """In the link's second image."""
-    names: tuple[str, str | None]
-    """What the first image calls the object, and the second: None if that has no box there."""
+def carry(boxes: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """By one matrix, or by one for each box."""
+    points = boxes.reshape(-1, 2, 2) @ matrices[..., :2, :2].mT + matrices[..., None, :2, 2]
+    return np.sort(points, axis=1).reshape(-1, 4)
 
 
 def frame(sample: Sample) -> np.ndarray:
@@ -65,19 +60,3 @@ def group_numbers(count: int, links: Sequence[Link]) -> np.ndarray:
     ends = np.array([link[:2] for link in links], int).reshape(-1, 2)
     graph = coo_array((np.ones(len(ends)), ends.T), (count, count))
     return connected_components(graph, directed=False)[1]
-
-
-def conflicts_along(link: Link, samples: Sequence[Sample]) -> Iterator[Conflict]:
-    """Objects that the two images name differently, or that only one of them labels."""
-    for way in (link, link.reversed()):
-        first, second = samples[way.first], samples[way.second]
-        boxes = way.carry(first.boxes)
-        overlaps = ious(boxes[:, None], second.boxes)
-        in_view = (covered(boxes, frame(second)) >= _WELL_INSIDE) & second.has_size
-        for found, box, row, shows in zip(first.objects, boxes, overlaps, in_view, strict=True):
-            if (best := row.max(initial=0)) >= 0.5 and way is link:
-                names = [second.objects[index].name for index in np.flatnonzero(row == best)]
-                if found.name not in names:
-                    yield Conflict(way, box, (found.name, names[0]))
-            elif best < 0.1 and shows:
-                yield Conflict(way, box, (found.name, None))
