@@ -10,6 +10,7 @@ from onnx import numpy_helper
 
 from sar_aircraft.datasets.source import Source
 from sar_aircraft.inference.card import Card, attach_card
+from sar_aircraft.inference.engines import OpenVino
 
 
 def calibration_tiles(source: Source, count: int = 200, side: int = 256) -> list[np.ndarray]:
@@ -32,17 +33,41 @@ def calibration_tiles(source: Source, count: int = 200, side: int = 256) -> list
 
 
 def quantize(content: bytes, card: Card, tiles: Sequence[np.ndarray]) -> bytes:
+    """With whichever ranges keep the scores closer to float.
+
+    Ranges that hold every value halve the compact models' error. Where a network has rare extreme
+    values, as YOLOv5 can, they are too coarse, and NNCF's usual ones, which clip, do better.
+    """
+
+    expected = _scores(content, tiles)
+    candidates = [_quantized(content, card, tiles, clips=clips) for clips in (True, False)]
+    return min(candidates, key=lambda model: np.square(_scores(model, tiles) - expected).sum())
+
+
+def _scores(content: bytes, tiles: Sequence[np.ndarray]) -> np.ndarray:
+    engine, found = OpenVino(content), []
+    for tile in tiles:
+        with engine.outputs(tile) as (scores, *_):
+            found.append(scores.copy())
+    return np.array(found)
+
+
+def _quantized(content: bytes, card: Card, tiles: Sequence[np.ndarray], *, clips: bool) -> bytes:
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # "No CUDA runtime".
     import nncf  # Takes seconds.
+    from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
     nncf.set_log_level(logging.ERROR)
-    graph = onnx.load_model_from_string(content)
+    graph, options = onnx.load_model_from_string(content), nncf.AdvancedQuantizationParameters()
+    if not clips:
+        options.activations_range_estimator_params = RangeEstimatorParametersSet.MINMAX
     quantized = nncf.quantize(
         graph,
         nncf.Dataset([{"image": tile} for tile in tiles]),
         subset_size=len(tiles),
         preset=nncf.QuantizationPreset.MIXED,
         ignored_scope=nncf.IgnoredScope(_output_stage(graph) + _gates(graph), validate=False),
+        advanced_parameters=options,
     )
     _make_unsigned(quantized)
     return attach_card(quantized, replace(card, precision="int8"))
