@@ -55,7 +55,7 @@ def _range(draws: np.ndarray) -> Cell:
 
 def _gain(entry: Entry, first: Entry, figure: str) -> Cell:
     gain = float(np.mean(entry.values(figure)) - np.mean(first.values(figure)))
-    low, high = interval(entry.draws[figure] - first.draws[figure])
+    low, high = interval((entry.draws[figure] - first.draws[figure]).clip(-1, 1))
     verdict = "better" if low > 0 else "worse" if high < 0 else "within noise"
     text = f"{gain:+.3f} ({low:+.3f} to {high:+.3f}), {verdict}"
     numbers: dict[str, float | str] = {"": gain, " low": low, " high": high, " verdict": verdict}
