@@ -6,6 +6,7 @@ A held-out scene is no background, and chips that show its pixels are left out, 
 import argparse
 import contextlib
 import io
+import itertools
 import pickle
 from dataclasses import replace
 from pathlib import Path
@@ -19,12 +20,13 @@ from sar_aircraft.datasets.audit.findings import seen_regions
 from sar_aircraft.datasets.audit.links import group_numbers
 from sar_aircraft.datasets.audit.search import find_links
 from sar_aircraft.datasets.formats import read_labels, write_labels
-from sar_aircraft.datasets.labels import LabelledObject, LabelSet, Sample
+from sar_aircraft.datasets.labels import LabelledObject, LabelSet, Sample, Truth
 from sar_aircraft.datasets.simulator import write_simulated_set
 from sar_aircraft.engine.config import load_config
 from sar_aircraft.engine.train import train
 from sar_aircraft.evaluation.bootstrap import draw_scores, interval
 from sar_aircraft.evaluation.scores import Matches
+from sar_aircraft.imagery.model_input import load_grey
 from sar_aircraft.inference.batch import find_scenes
 
 
@@ -40,9 +42,9 @@ def model_labelled(teacher: Path, folder: Path, held_out: list[Sample]) -> list[
     """What the teacher is sure of is an aircraft, and what it is unsure of is ignored."""
     detector, samples = Detector.load(teacher, "torch"), []
     for path in find_scenes([folder]):
-        found = detector.detect(path, min_score=0.35)
+        found = detector.detect(path, min_score=0.45)
         rows = zip(found.names, found.boxes.tolist(), found.scores.tolist(), strict=True)
-        objects = tuple(LabelledObject(name, tuple(box), score < 0.5) for name, box, score in rows)
+        objects = tuple(LabelledObject(name, tuple(box), score < 0.55) for name, box, score in rows)
         samples.append(Sample(path.name, path, found.width, found.height, objects))
     shared = seen_regions(held_out, samples) if held_out else [()] * len(samples)
     return [sample for sample, parts in zip(samples, shared, strict=True) if not len(parts)]
@@ -86,6 +88,22 @@ def detections(
     return pickle.loads(done.read_bytes())
 
 
+def flipped_ap50(tested: list[tuple[Sample, Detector]], x: bool, y: bool, turn: bool) -> float:
+    truths, found = [], []
+    for sample, detector in tested:
+        pixels, boxes = load_grey(sample.image), sample.boxes
+        if x:
+            pixels, boxes[:, [0, 2]] = pixels[:, ::-1], sample.width - boxes[:, [2, 0]]
+        if y:
+            pixels, boxes[:, [1, 3]] = pixels[::-1], sample.height - boxes[:, [3, 1]]
+        if turn:
+            pixels, boxes = pixels.T, boxes[:, [1, 0, 3, 2]]
+        result = detector.detect(np.ascontiguousarray(pixels), min_score=0.02)
+        truths.append(Truth(boxes, np.zeros(len(boxes), int), np.zeros(len(boxes), bool)))
+        found.append(Detections(result.boxes, result.scores, np.zeros_like(result.labels)))
+    return float(Matches.of(truths, found, [""]).scores().ap50[0])
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("chips", type=Path)
@@ -105,11 +123,13 @@ if __name__ == "__main__":
     if args.final:
         detections(args, args.work / "final", scenes, [])
         raise SystemExit
-    tested, found = [], []
+    tested, found, with_models = [], [], []
     for number in range(args.folds):
         held_out, fold = scenes[number :: args.folds], args.work / f"fold{number}of{args.folds}"
         tested += held_out
         found += detections(args, fold, scenes, held_out)
+        model = Detector.load(fold / args.name / "last.pth", "torch")
+        with_models += [(sample, model) for sample in held_out]
 
     def unnamed(sample: Sample) -> Sample:
         return replace(sample, objects=tuple(o._replace(name="") for o in sample.objects))
@@ -131,3 +151,5 @@ if __name__ == "__main__":
         f"P {best.precision:.2f}, R {best.recall:.2f} from {best.threshold:.2f}; "
         f"{len(named)} found at any score, {sum(named)} of them with the right type"
     )
+    flips = [flipped_ap50(with_models, *ways) for ways in itertools.product((0, 1), repeat=3)]
+    print(f"Over flips and turns: {np.mean(flips):.3f} ({min(flips):.2f} to {max(flips):.2f})")

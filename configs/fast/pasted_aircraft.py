@@ -3,12 +3,12 @@ _base_ = "compact.py"
 
 data = dict(resolution=0.5)
 model = dict(bbox_head=dict(shared_score=True), test_cfg=dict(iou_threshold=0.4))
-model_input = dict(channels=1, scale=1 / 3, log_scale=True)
+model_input = dict(channels=1, scale=0.5, log_scale=True)
 train_dataloader = dict(
     batch_pixels=2**18,
     dataset=dict(
-        paste=dict(chips="data/SAR-ACD", decoys=0.3),
-        copies=32,
+        paste=dict(chips="data/SAR-ACD", decoys=0.6),
+        copies=64,
         epoch_views=8000,
         context=(24, 72),
         background=0.4,
@@ -20,4 +20,4 @@ train_dataloader = dict(
         transpose=0.5,
     ),
 )
-train_cfg = dict(max_epochs=6)
+train_cfg = dict(max_epochs=10)
