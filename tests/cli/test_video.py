@@ -46,6 +46,7 @@ def write_video(path, frames, codec="libx264", pixels="yuv420p", sound=0, turn=0
         stream = container.add_stream(codec, 25, options={"crf": "16", "g": "10"})
         stream.height, stream.width = frames[0].shape
         stream.pix_fmt, stream.bit_rate = pixels, 4_000_000
+        stream.thread_count = 2  # The bytes depend on it, and so does what damage hits.
         if turn:
             stream.set_display_rotation(turn)
         audio = container.add_stream("aac", 8000) if sound else None
@@ -171,6 +172,16 @@ def test_damage_in_the_middle_is_passed_and_named(tmp_path, capsys):
     assert detect(path, tmp_path) == 1
     assert "faulty or missing, the first at frame" in only_message(capsys)
     assert float(rows_of(tmp_path / "found.csv")[-1]["time"]) == pytest.approx((COUNT - 1) / 25)
+
+
+def test_times_stay_true_wherever_the_damage_lies(tmp_path):
+    content = write_video(path := tmp_path / "a.mp4", film()).read_bytes()
+    for share in np.arange(0.2, 0.65, 0.02):
+        start = int(share * len(content))
+        path.write_bytes(content[:start] + bytes(3000) + content[start + 3000 :])
+        with Video(path, 1) as video:
+            for frame in video.frames():
+                assert frame.time == pytest.approx(frame.picture.time)
 
 
 def test_refusals_leave_earlier_results_alone(tmp_path, capsys):

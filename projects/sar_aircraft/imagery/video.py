@@ -21,6 +21,7 @@ from sar_aircraft.imagery.sources import is_address
 MAX_FRAME_PIXELS = 8192 * 8192
 _SILENT_SECONDS = 10.0
 _WAITING_FRAMES = 16
+_MOST_REORDERED = 16  # Frames, in H.264 and H.265.
 _TRANSPORT_PACKETS = (188, 192, 204)
 _SLACK_SECONDS = 0.1  # Containers round their duration.
 
@@ -100,11 +101,16 @@ class Video:
             ticks = picture.dts if self._container.format.name == "avi" else picture.pts
             stamp = None if ticks is None else float(ticks * (self._stream.time_base or 0))
             # Stamps may be missing, or start again where recordings were joined.
-            if stamp is not None and (origin is None or stamp - origin <= self.seconds):
+            if stamp is not None and (origin is None or self._starts_again(stamp - origin)):
                 origin = stamp - following
             self.seconds = following if stamp is None or origin is None else stamp - origin
             self.decoded += 1
             yield self.decoded - 1, self.seconds, picture
+
+    def _starts_again(self, time: float) -> bool:
+        """After damage a decoder may give a few frames out of order, which is no new start."""
+        is_only_late = self.damaged and time > max(0, self.seconds - _MOST_REORDERED / self.rate)
+        return time <= self.seconds and not is_only_late
 
     def _pictures(self) -> Iterator[av.VideoFrame]:
         reason, reached = "", 0.0
