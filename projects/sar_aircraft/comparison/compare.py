@@ -95,12 +95,12 @@ def compare(
             say(f"[{number}/{len(waiting)}] {run}: {f'failed: {fault}' if fault else 'done'}")
             if fault:
                 faults[run] = fault
-        done: dict[str, list[Run]] = {}
-        for run in (run for run in runs if run not in faults):
-            done.setdefault(run.name, []).append(run)
-        trained = {
-            name: (configs[name], done[name][0].checkpoint) for name in configs if name in done
+        done = {
+            name: own
+            for name in configs
+            if (own := [run for run in runs if run.name == name and run not in faults])
         }
+        trained = {name: (configs[name], own[0].checkpoint) for name, own in done.items()}
         entries = [
             scorer.entry(name, [run.results for run in done[name]], cost)
             for name, cost in measure_costs(trained, scorer.split.samples).items()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sar_aircraft.boxes import covered, ious
-from sar_aircraft.datasets.audit.links import Link, carry, frame
+from sar_aircraft.datasets.audit.links import Link, both_ways, carry, frame
 from sar_aircraft.datasets.labels import Sample
 
 LINKS_AT_ONCE = 1000
@@ -80,7 +80,7 @@ class Carrier:
     def conflicts(self, links: Sequence[Link]) -> Iterator[Conflict]:
         """Objects that two images name differently, or that only one of them labels."""
         for start in range(0, len(links), LINKS_AT_ONCE):
-            ways = [w for k in links[start : start + LINKS_AT_ONCE] for w in (k, k.reversed())]
+            ways = list(both_ways(links[start : start + LINKS_AT_ONCE]))
             met = self.along(ways)
             is_forward = met.links % 2 == 0
             disputed = is_forward & (met.overlaps >= 0.5) & (met.names != met.other_names)
