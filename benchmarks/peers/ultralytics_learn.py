@@ -6,12 +6,15 @@ Runs in the peer's own environment; benchmarks/learning.py calls it.
 import argparse
 import json
 import os
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 os.environ["YOLO_OFFLINE"] = "true"
 
 import torch
 from ultralytics import YOLO
+from ultralytics.engine import trainer
 
 
 def use_all_cores(_trainer: object) -> None:
@@ -27,10 +30,18 @@ def main() -> None:
     parser.add_argument("--size", type=int, required=True)
     parser.add_argument("--minutes", type=float, required=True)
     parser.add_argument("--amp", default="fp32", choices=["fp32", "bf16"])
+    parser.add_argument(
+        "--processor-time", action="store_true", help="count processor minutes, on one thread"
+    )
     args = parser.parse_args()
 
     model = YOLO(args.model)
-    model.add_callback("on_train_start", use_all_cores)
+    if args.processor_time:
+        # Other work on the machine then takes nothing from the peer's budget.
+        trainer.time = SimpleNamespace(time=time.process_time)
+        model.add_callback("on_train_start", lambda _: torch.set_num_threads(1))
+    else:
+        model.add_callback("on_train_start", use_all_cores)
     model.train(
         data=str(args.staged / "data.yaml"),
         imgsz=args.size,
