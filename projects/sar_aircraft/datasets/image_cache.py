@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -16,6 +16,7 @@ from tqdm import tqdm
 from sar_aircraft import rotated
 from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.datasets.labels import GroundTruth, Sample
+from sar_aircraft.datasets.transforms.orientation import fit_rotated
 from sar_aircraft.datasets.transforms.paste import Paster, busiest_images
 
 IGNORED = -1
@@ -35,7 +36,8 @@ class ImageCache:
     share it, and the process does not grow with the data set.
 
     Args:
-        source: The images.
+        sources: The images of each data set. Where only some have rotated labels, the others
+            get rotated boxes that are fitted to their pixels.
         folder: Where the file goes. It is deleted with this object.
         paste: The settings of a `Paster`, to add versions of each image with chips pasted in.
         copies: The number of those versions. Defaults to 1.
@@ -44,7 +46,7 @@ class ImageCache:
 
     def __init__(
         self,
-        source: ImageSet,
+        sources: Sequence[ImageSet],
         folder: Path,
         paste: dict[str, Any] | None = None,
         copies: int = 1,
@@ -53,14 +55,23 @@ class ImageCache:
         folder.mkdir(parents=True, exist_ok=True)
         self.path = folder / CACHE_FILES.replace("*", os.urandom(4).hex())
         weakref.finalize(self, self.path.unlink, missing_ok=True)
-        self.channels = source.model_input.channels
-        offsets, sizes, negatives = [], [], []
+        self.channels = sources[0].model_input.channels
+        is_rotated = any(source.rotated for source in sources)
+        offsets, sizes, negatives, sets, means = [], [], [], [], []
         truths: list[GroundTruth] = []
-        entries = _ahead(_jobs(source, paste, copies, clutter))
-        count = None if paste or clutter else len(source.samples)
+        entries = (
+            (index, entry)
+            for index, source in enumerate(sources)
+            for entry in _ahead(_jobs(source, paste, copies, None if index else clutter))
+        )
+        count = None if paste or clutter else sum(len(source.samples) for source in sources)
         shown = tqdm(entries, "Decoding images", count, delay=3, leave=False, disable=None)
         with self.path.open("wb") as file:
-            for image, truth, rejected in shown:
+            for index, (image, truth, rejected) in shown:
+                if is_rotated and truth.rotated is None:
+                    truth = replace(truth, rotated=fit_rotated(image, truth.boxes))
+                sets.append(index)
+                means.append(image[::4, ::4].mean())
                 negatives.append(np.insert(rejected, 0, len(truths), axis=1))
                 offsets.append(file.tell())
                 sizes.append(image.shape[1::-1])
@@ -71,6 +82,8 @@ class ImageCache:
         self.offsets = np.array(offsets)
         self.sizes: np.ndarray = np.array(sizes)
         """(width, height) of each image."""
+        self.sets, self.means = np.array(sets), np.array(means)
+        """Of each image: the number of its data set, and its mean value."""
         counts = [len(truth.labels) for truth in truths]
         self.first_box = np.cumsum([0, *counts])
         self.box_images = np.repeat(np.arange(len(truths)), counts)

@@ -16,14 +16,21 @@ from sar_aircraft import rotated
 from sar_aircraft.datasets.image_cache import IGNORED, ImageCache
 from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.datasets.samplers.seeded import SampleRequest
-from sar_aircraft.datasets.transforms.augment import factors, random_affines, tone_curves
+from sar_aircraft.datasets.transforms.augment import (
+    decibel_curves,
+    factors,
+    random_affines,
+    tone_curves,
+)
 from sar_aircraft.datasets.transforms.crop_geometry import (
     Crops,
     apply,
     transformed_boxes,
     transformed_sizes,
 )
+from sar_aircraft.datasets.transforms.crowds import Crowds
 from sar_aircraft.datasets.transforms.packing import SMALLEST_CELL, pack
+from sar_aircraft.datasets.transforms.speckle import speckled
 from sar_aircraft.structures.boxes import box_areas, box_sizes
 
 _VISIBLE_ENOUGH = 0.6
@@ -40,6 +47,7 @@ class CanvasTargets(NamedTuple):
     boxes: np.ndarray
     affines: np.ndarray
     """The 2x2 matrix of the crop that shows the box."""
+    sets: np.ndarray
     rotated: np.ndarray | None
 
     def as_mmyolo(self) -> dict[str, torch.Tensor]:
@@ -49,6 +57,7 @@ class CanvasTargets(NamedTuple):
             "bboxes_labels": np.column_stack([self.canvases, self.labels, self.boxes])[kept],
             "ignored_bboxes": np.column_stack([self.canvases, self.boxes])[~kept],
             "affines": self.affines[kept],
+            "sets": self.sets[kept],
         }
         if self.rotated is not None:
             fields["rotated_bboxes"] = self.rotated[kept]
@@ -70,6 +79,15 @@ class CanvasTargets(NamedTuple):
         )
 
 
+class Shown(NamedTuple):
+    """For every box that a cell may show: the cell, the box in the cache, and how it maps there."""
+
+    cells: np.ndarray
+    boxes: np.ndarray
+    affines: np.ndarray
+    origins: np.ndarray
+
+
 @DATASETS.register_module()
 class PackedCrops(Dataset[dict[str, Any]]):
     """Canvases tiled with crops, each just large enough for one object and its surroundings.
@@ -78,7 +96,9 @@ class PackedCrops(Dataset[dict[str, Any]]):
     give it. A factor F below is drawn between 1 / F and F.
 
     Args:
-        images: The split to read; see `ImageSet.from_config`. `prepare_config` fills it in.
+        images: The split to read, or a list with that of each data set; see
+            `ImageSet.from_config`. `prepare_config` fills it in. Each set gets the same share of
+            the crops.
         cache_dir: Where the decoded images are kept during the run. `prepare_config` gives the
             work folder.
         canvas: The side of a canvas in pixels. Defaults to `auto`, which holds all but the
@@ -90,11 +110,17 @@ class PackedCrops(Dataset[dict[str, Any]]):
             alarms: those that `HardNegativeMiningHook` found and, as often, those that a reviewer
             rejected. The rest is random. Defaults to 0.2.
         zoom: The factor by which a crop's scale varies. Defaults to 1.6.
+        lengths: The least and the most pixels to which zooming may bring the longer side of a
+            crop's object. Defaults to None, for no limits but the canvas.
         stretch: The factor by which its width and its height vary apart. Defaults to 1.2.
         rotation: The most degrees that a crop is rotated either way. Defaults to 0.
         gain: The factor by which brightness varies. Defaults to 1.7.
         gamma: The factor by which the tone curve's exponent varies. Defaults to 1.3.
         floor: In half of the crops black is lifted, by up to this share of white. Defaults to 0.
+        decibels: The share of the crops that are stretched in decibels. Defaults to 0.
+        speckle: The share that get fresh speckle, or a brighter speckled background. Defaults to 0.
+        crowds: The share of the crops around objects into which small objects are pasted, close
+            together, where the ground is dark. Defaults to 0.
         flip_x: The probability of a left-right flip. Defaults to 0.5.
         flip_y: The probability of an up-down flip. Defaults to 0.
         transpose: The probability of swapping x and y. Defaults to 0.
@@ -108,18 +134,22 @@ class PackedCrops(Dataset[dict[str, Any]]):
 
     def __init__(
         self,
-        images: ImageSet | Mapping[str, Any],
+        images: ImageSet | Mapping[str, Any] | Sequence[ImageSet | Mapping[str, Any]],
         cache_dir: str | Path,
         canvas: int | str = "auto",
         epoch_views: int | None = None,
         context: tuple[int, int] = (16, 64),
         background: float = 0.2,
         zoom: float = 1.6,
+        lengths: tuple[float, float] | None = None,
         stretch: float = 1.2,
         rotation: float = 0.0,
         gain: float = 1.7,
         gamma: float = 1.3,
         floor: float = 0.0,
+        decibels: float = 0.0,
+        speckle: float = 0.0,
+        crowds: float = 0.0,
         flip_x: float = 0.5,
         flip_y: float = 0.0,
         transpose: float = 0.0,
@@ -128,12 +158,15 @@ class PackedCrops(Dataset[dict[str, Any]]):
         stacked: bool = True,
         **additions: Any,
     ) -> None:
-        self.images = ImageSet.of(images)
+        self.sets = [*map(ImageSet.of, images if isinstance(images, Sequence) else [images])]
+        self.images = self.sets[0]
         self.metainfo = {"classes": self.images.classes}
         self.context, self.background, self.stacked = context, background, stacked
         self.zoom, self.stretch, self.tones = zoom, stretch, (gain, gamma, floor)
         self.flips, self.rotation = (flip_x, flip_y, transpose), rotation
-        self.cache = cache = ImageCache(self.images, Path(cache_dir), **additions)
+        self.lengths, self.decibels, self.speckle, self.crowds = lengths, decibels, speckle, crowds
+        self.cache = cache = ImageCache(self.sets, Path(cache_dir), **additions)
+        self._crowds = Crowds(cache) if crowds else None
         self.hard_negatives = np.zeros((0, 5))
         """Rows of (image, x1, y1, x2, y2)."""
 
@@ -141,8 +174,8 @@ class PackedCrops(Dataset[dict[str, Any]]):
         # Rare classes are drawn more often, by the root of their rarity.
         weights = is_object / np.sqrt(np.bincount(cache.labels + 1)[cache.labels + 1])
         weights[box_areas(cache.boxes) < small**2] *= small_odds
-        self._object_cdf = np.cumsum(weights)
-        self._image_cdf = np.cumsum(cache.sizes.prod(1))
+        self._object_cdf = _balanced_cdf(weights, cache.sets[cache.box_images])
+        self._image_cdf = _balanced_cdf(cache.sizes.prod(1), cache.sets)
         sizes = box_sizes(cache.boxes[is_object])
         longest = np.quantile(sizes.max(1), 0.998) + context[0]
         self.canvas = (
@@ -160,17 +193,23 @@ class PackedCrops(Dataset[dict[str, Any]]):
     def __getitems__(self, requests: Sequence[SampleRequest]) -> dict[str, Any]:
         """A whole batch: `stacked` as `yolov5_collate` gives it, else in mmdet's form."""
         rng = np.random.default_rng(requests[0].seed)
-        crops, sizes = self._choose_crops(rng, len(requests) * self.canvas**2)
+        crops, sizes, is_crowded = self._choose_crops(rng, len(requests) * self.canvas**2)
         cells = pack(sizes, len(requests), self.canvas)
         spare = cells[:, 0] < 0
         fillers = self._random_places(rng, int(spare.sum()))
         cells[spare, 0] = len(sizes) + np.arange(spare.sum())
         crops = crops.joined(self._augmented(rng, *fillers)).take(cells[:, 0])
-        pixels, targets, _ = self._render(rng, crops, cells[:, 1:], len(requests), jitter=True)
+        pixels, origins = self._render(rng, crops, cells[:, 1:], len(requests))
+        shown = self._shown(crops, origins)
+        if self._crowds:
+            chosen = np.flatnonzero(np.isin(cells[:, 0], np.flatnonzero(is_crowded)))
+            shown = self._crowded(rng, self._crowds, pixels, cells[:, 1:], chosen, shown)
+        self._change_tones(rng, pixels, crops, cells[:, 1:])
+        inputs, targets = _channels_first(pixels), self._targets(shown, cells[:, 1:])
         if self.stacked:
-            return {"inputs": pixels, "data_samples": targets.as_mmyolo()}
+            return {"inputs": inputs, "data_samples": targets.as_mmyolo()}
         samples = [targets.as_mmdet(index, self.canvas) for index in range(len(requests))]
-        return {"inputs": list(pixels), "data_samples": samples}
+        return {"inputs": list(inputs), "data_samples": samples}
 
     def plain_windows(
         self, rng: np.random.Generator, count: int
@@ -178,29 +217,40 @@ class PackedCrops(Dataset[dict[str, Any]]):
         """Random canvases as they are: pixels, targets, and each one's (image, x, y)."""
         crops = Crops(*self._random_places(rng, count), np.tile(np.eye(2), (count, 1, 1)))
         cells = np.array([(index, 0, 0, self.canvas, self.canvas) for index in range(count)])
-        pixels, targets, corners = self._render(rng, crops, cells, count, jitter=False)
-        return pixels, targets, np.column_stack([crops.images, corners])
+        pixels, corners = self._render(rng, crops, cells, count)
+        targets = self._targets(self._shown(crops, corners), cells)
+        return _channels_first(pixels), targets, np.column_stack([crops.images, corners])
 
-    def _choose_crops(self, rng: np.random.Generator, area: int) -> tuple[Crops, np.ndarray]:
-        """Objects and hard negatives to fill `area`, and the cell size that each needs."""
+    def _choose_crops(
+        self, rng: np.random.Generator, area: int
+    ) -> tuple[Crops, np.ndarray, np.ndarray]:
+        """Objects and hard negatives to fill `area`, each one's cell size, and which to crowd."""
         count = int(2 * area / self._cell_area) + 4
         chosen = _weighted_choice(rng, self._object_cdf, count)
         images, subjects = self.cache.box_images[chosen], self.cache.boxes[chosen]
         sources = [rows for rows in (self.hard_negatives, self.cache.rejected) if len(rows)]
+        is_crowded = rng.random(count) < self.crowds if self.crowds else np.zeros(count, bool)
         for rows in sources:
             hard = rng.random(count) < self.background / 2 / len(sources)
             negatives = rows[rng.integers(len(rows), size=hard.sum())]
             images[hard], subjects[hard] = negatives[:, 0], negatives[:, 1:]
+            is_crowded &= ~hard
         crops = self._augmented(rng, images, subjects)
         extents = transformed_sizes(box_sizes(subjects), crops.affines)
-        # An object larger than the canvas is shrunk until it fits.
-        shrink = np.minimum(1, self.canvas / np.maximum(extents.max(1, keepdims=True), 1))
+        longest = np.maximum(extents.max(1, keepdims=True), 1)
+        least, most = self.lengths or (0, self.canvas)
+        # Clipping to one length would pile objects up there.
+        most = np.minimum(
+            self.canvas, most * rng.uniform(0.5, 1, (count, 1)) if self.lengths else most
+        )
+        shrink = longest.clip(least, most) / longest
         crops = crops._replace(affines=crops.affines * shrink[..., None])
         sizes = extents * shrink + rng.uniform(*self.context, (count, 2))
+        sizes[is_crowded] += self.context[1] / 2
         sizes = sizes.clip(SMALLEST_CELL, self.canvas).astype(int)
         wanted = area * (1 - self.background / (2 if sources else 1))
         enough = np.searchsorted(np.cumsum(sizes.prod(1)), wanted) + 1
-        return crops.take(np.s_[:enough]), sizes[:enough]
+        return crops.take(np.s_[:enough]), sizes[:enough], is_crowded[:enough]
 
     def _random_places(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         images = _weighted_choice(rng, self._image_cdf, count)
@@ -223,9 +273,7 @@ class PackedCrops(Dataset[dict[str, Any]]):
         crops: Crops,
         cells: np.ndarray,
         canvases: int,
-        *,
-        jitter: bool,
-    ) -> tuple[torch.Tensor, CanvasTargets, np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Paint cells of (canvas, x, y, width, height). Also gives the origin of each."""
         limits, back = self.cache.sizes[crops.images], np.linalg.inv(crops.affines)
         origins = crops.origins(cells[:, 3:], limits, rng.random((len(cells), 2)))
@@ -236,41 +284,89 @@ class PackedCrops(Dataset[dict[str, Any]]):
         shifts = origins + back.sum(2) / 2 - 0.5  # OpenCV counts from pixel centres.
         shifts[:, 1] -= tops
         matrices = np.concatenate([back, shifts[..., None]], axis=2)
-        tones = tone_curves(rng, len(cells), *self.tones)
 
         pixels = np.empty((canvases, self.canvas, self.canvas, self.cache.channels), np.uint8)
         for index, (canvas, x, y, width, height) in enumerate(cells.tolist()):
             rows = self.cache.rows(crops.images[index], tops[index], bottoms[index])
             flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
             crop = cv2.warpAffine(rows, matrices[index], (width, height), flags=flags)
-            crop = cv2.LUT(crop, tones[index]) if jitter else crop
             pixels[canvas, y : y + height, x : x + width] = crop.reshape(height, width, -1)
-        targets = self._targets(crops, origins, cells)
-        return torch.from_numpy(pixels).permute(0, 3, 1, 2), targets, origins
+        return pixels, origins
 
-    def _targets(self, crops: Crops, origins: np.ndarray, cells: np.ndarray) -> CanvasTargets:
-        cache = self.cache
-        starts, ends = cache.first_box[crops.images], cache.first_box[crops.images + 1]
-        cell = np.repeat(np.arange(len(cells)), ends - starts)
+    def _change_tones(
+        self, rng: np.random.Generator, pixels: np.ndarray, crops: Crops, cells: np.ndarray
+    ) -> None:
+        curves = tone_curves(rng, len(cells), *self.tones)
+        in_decibels = rng.random(len(cells)) < self.decibels
+        means = self.cache.means[crops.images[in_decibels]]
+        curves[in_decibels] = decibel_curves(rng, curves[in_decibels], means)
+        is_speckled = (rng.random(len(cells)) < self.speckle) & ~in_decibels
+        for cell, curve, speckle in zip(cells, curves, is_speckled, strict=True):
+            crop = _view(pixels, cell)
+            toned = cv2.LUT(crop, curve).reshape(crop.shape)
+            crop[:] = speckled(rng, toned) if speckle else toned
+
+    def _shown(self, crops: Crops, origins: np.ndarray) -> Shown:
+        starts, ends = (self.cache.first_box[crops.images + step] for step in (0, 1))
+        cell = np.repeat(np.arange(len(origins)), ends - starts)
         box = np.concatenate([np.arange(*span) for span in zip(starts, ends, strict=True)])
-        affines, shapes = crops.affines[cell], None
+        return Shown(cell, box, crops.affines[cell], origins[cell])
+
+    def _crowded(
+        self,
+        rng: np.random.Generator,
+        crowds: Crowds,
+        pixels: np.ndarray,
+        cells: np.ndarray,
+        chosen: np.ndarray,
+        shown: Shown,
+    ) -> Shown:
+        taken = transformed_boxes(self.cache.boxes[shown.boxes], shown.origins, shown.affines)
+        parts = [shown]
+        for cell in chosen:
+            pasted = crowds.paste(rng, _view(pixels, cells[cell]), taken[shown.cells == cell])
+            parts.append(Shown(np.full(len(pasted.boxes), cell), *pasted))
+        return Shown(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _targets(self, shown: Shown, cells: np.ndarray) -> CanvasTargets:
+        cache, (cell, box, affines, origins) = self.cache, shown
+        shapes = None
         if cache.rotated is None:
-            whole = transformed_boxes(cache.boxes[box], origins[cell], affines)
+            whole = transformed_boxes(cache.boxes[box], origins, affines)
         else:
-            shapes = rotated.transformed(
-                cache.rotated[box], affines, -apply(affines, origins[cell])
-            )
+            shapes = rotated.transformed(cache.rotated[box], affines, -apply(affines, origins))
             whole = rotated.envelopes(shapes)
             shapes[:, :2] += cells[cell, 1:3]
-        shown = whole.clip(0, np.tile(cells[cell, 3:], 2))
-        visible = box_areas(shown) / box_areas(whole)
-        labels = np.where(visible >= _VISIBLE_ENOUGH, cache.labels[box], IGNORED)
-        placed = shown + np.tile(cells[cell, 1:3], 2)
-        shows = visible > 0
-        turned = None if shapes is None else shapes[shows]
-        return CanvasTargets(
-            cells[cell[shows], 0], labels[shows], placed[shows], affines[shows], turned
+        inside = whole.clip(0, np.tile(cells[cell, 3:], 2))
+        visible = box_areas(inside) / box_areas(whole)
+        is_learnt = visible >= _VISIBLE_ENOUGH
+        if self.lengths:
+            is_learnt &= box_sizes(whole).max(1) >= self.lengths[0] / 2
+        fields = (
+            cells[cell, 0],
+            np.where(is_learnt, cache.labels[box], IGNORED),
+            inside + np.tile(cells[cell, 1:3], 2),
+            affines,
+            cache.sets[cache.box_images[box]],
         )
+        shows = visible > 0
+        return CanvasTargets(
+            *(field[shows] for field in fields), None if shapes is None else shapes[shows]
+        )
+
+
+def _view(pixels: np.ndarray, cell: np.ndarray) -> np.ndarray:
+    canvas, x, y, width, height = cell.tolist()
+    return pixels[canvas, y : y + height, x : x + width]
+
+
+def _channels_first(pixels: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(pixels).permute(0, 3, 1, 2)
+
+
+def _balanced_cdf(weights: np.ndarray, sets: np.ndarray) -> np.ndarray:
+    """Cumulative weights, in which each data set has the same total."""
+    return np.cumsum(weights / np.maximum(np.bincount(sets, weights), 1e-12)[sets])
 
 
 def _weighted_choice(rng: np.random.Generator, cumulative: np.ndarray, count: int) -> np.ndarray:

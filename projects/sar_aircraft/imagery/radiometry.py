@@ -9,7 +9,7 @@ import numpy as np
 # White is the scene's bright end, held between two multiples of its mean: raw radar has tails
 # hundreds of times the mean, and empty sea has none. Most 8-bit pictures come out nearly unchanged.
 _WHITE_QUANTILE = 0.9999
-_WHITE_OVER_MEAN = (5.0, 20.0)
+WHITE_OVER_MEAN = (5.0, 20.0)
 _LEVELS_OF_SPECKLE = 16
 _LOWEST_DECIBELS = -98.0
 _EVERY_BYTE = np.arange(256, dtype=np.uint8).reshape(1, 1, -1)
@@ -80,10 +80,10 @@ class Radiometry:
             top = np.flatnonzero(counts)[-1]
             bright, mean = _typical_bright_end_and_mean(levels[:top], counts[:top])
             # Where nothing else is bright, the highest value may be that of the objects.
-            bright = bright if bright > _WHITE_OVER_MEAN[0] * mean else float(levels[top])
+            bright = bright if bright > WHITE_OVER_MEAN[0] * mean else float(levels[top])
         else:
             bright, mean = _typical_bright_end_and_mean(levels, counts)
-        least, most = _WHITE_OVER_MEAN
+        least, most = WHITE_OVER_MEAN
         return cls(kind, nodata, channels, min(max(bright, least * mean), most * mean))
 
     def to_bytes(self, values: np.ndarray) -> np.ndarray:

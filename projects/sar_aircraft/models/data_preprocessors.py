@@ -12,6 +12,7 @@ class ExtraTargetsDataPreprocessor(YOLOv5DetDataPreprocessor):
 
     - `ignored_bboxes`: rows of (image, x1, y1, x2, y2) that are neither object nor background.
     - `affines`: for each row of `bboxes_labels`, the 2x2 matrix of its crop's augmentation.
+    - `sets`: for each such row, the number of its data set.
     - `rotated_bboxes`: for each such row, (cx, cy, w, h, angle).
     """
 

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from sar_aircraft.models.backbones.compact import CompactBackbone
-from sar_aircraft.models.dense_heads.quality import QualityHead, to_corners
-from sar_aircraft.models.dense_heads.single_map import SingleMapHead, at_cell_centres
+from sar_aircraft.models.dense_heads.quality import QualityHead
+from sar_aircraft.models.dense_heads.single_map import SingleMapHead, at_cell_centres, to_corners
 from sar_aircraft.models.layers.conv import fold_all
 
 

@@ -2,6 +2,10 @@
 
 import numpy as np
 
+from sar_aircraft.imagery.radiometry import WHITE_OVER_MEAN
+
+_DECIBEL_RANGES = (20, 55)
+
 
 def factors(rng: np.random.Generator, most: float, shape: tuple[int, int]) -> np.ndarray:
     """Between 1 / most and most, as often below 1 as above."""
@@ -18,6 +22,21 @@ def tone_curves(
     if floor:
         curves += (1 - curves) * rng.uniform(-floor, floor, (count, 1)).clip(min=0)
     return np.rint(255 * curves).astype(np.uint8)
+
+
+def decibel_curves(rng: np.random.Generator, curves: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Look-up tables, followed by a stretch in decibels, for images with these mean values."""
+    ranges = 10 ** (rng.uniform(*_DECIBEL_RANGES, (len(curves), 1)) / 20)
+    logs = np.log1p(curves * ranges / 255) / np.log1p(ranges)
+    middles = np.take_along_axis(logs, means.astype(int)[:, None], 1)
+    # A stretch between percentiles clips both ends.
+    black = middles * rng.uniform(-0.5, 0.8, middles.shape).clip(min=0)
+    white = 1 - (1 - middles) * rng.uniform(-0.6, 0.6, middles.shape).clip(min=0)
+    logs, middles = (
+        ((each - black) / (white - black + 1e-6)).clip(0, 1) for each in (logs, middles)
+    )
+    # Reading a scene keeps its mean under a fifth of white, which darkens such a picture.
+    return np.rint(255 * logs / np.maximum(1, WHITE_OVER_MEAN[0] * middles)).astype(np.uint8)
 
 
 def random_affines(

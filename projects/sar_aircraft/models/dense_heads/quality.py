@@ -20,13 +20,6 @@ _LEAST_NEARNESS = 0.05
 _TYPE_WEIGHT = 0.3
 
 
-def to_corners(boxes: Tensor, stride: int) -> Tensor:
-    """(cx, cy, w, h) in cells to (x1, y1, x2, y2) in pixels, as one quick product."""
-    mixing = [[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]]
-    with torch.autocast(boxes.device.type, enabled=False):
-        return boxes @ (stride * boxes.new_tensor(mixing))
-
-
 @MODELS.register_module()
 class QualityHead(SingleMapHead):
     """An anchor-free head with one box for each cell of one map.
@@ -85,9 +78,7 @@ class QualityHead(SingleMapHead):
             scores = logits[..., :1].sigmoid() * (types == types.amax(-1, keepdim=True))
         else:
             scores = logits.sigmoid()
-        return scores, self.rotated_in_pixels(boxes) if self.rotated else to_corners(
-            boxes, self.stride
-        )
+        return scores, self.in_pixels(boxes)
 
     def loss(self, levels: Sequence[Tensor], batch: dict[str, Any]) -> dict[str, Tensor]:
         logits, predicted = self(levels)

@@ -99,7 +99,7 @@ class R3DetHead(SingleMapHead):
 
     def decode(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         logits, boxes = _best_of_each_cell(self(levels)[-1])
-        return logits.flatten(1, 2).sigmoid(), self.rotated_in_pixels(boxes.flatten(1, 2))
+        return logits.flatten(1, 2).sigmoid(), self.in_pixels(boxes.flatten(1, 2))
 
     def loss(self, levels: Sequence[Tensor], batch: dict[str, Any]) -> dict[str, Tensor]:
         stages = self(levels)

@@ -9,6 +9,7 @@ import torch
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
+from torch.nn.functional import pad
 from torchvision.ops import box_convert
 
 from sar_aircraft.structures.boxes import Detections, box_sizes
@@ -24,6 +25,13 @@ def at_cell_centres(boxes: Tensor) -> Tensor:
     inner, rest = (1,) * (boxes.ndim - 3), [0] * (boxes.shape[-1] - 2)
     along_x = columns.view(-1, *inner) * boxes.new_tensor([1, 0, *rest])
     return boxes + along_x + rows.view(-1, 1, *inner) * boxes.new_tensor([0, 1, *rest])
+
+
+def to_corners(boxes: Tensor, stride: int) -> Tensor:
+    """(cx, cy, w, h) in cells to (x1, y1, x2, y2) in pixels, as one quick product."""
+    mixing = [[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]]
+    with torch.autocast(boxes.device.type, enabled=False):
+        return boxes @ (stride * boxes.new_tensor(mixing))
 
 
 def predictor(in_channels: int, outputs: int, bias: float = 0.0) -> nn.Linear:
@@ -55,6 +63,8 @@ class SingleMapHead(nn.Module):
         small: The side in pixels under which an object counts as small. Defaults to 16.
         small_weight: The weight of the box loss for an object with no area. It falls to 1 at the
             side `small`. Defaults to 1.
+        sets: The number of data sets, each of which has a label offset of its own.
+            `prepare_config` sets it. Defaults to 1.
     """
 
     rotated = False
@@ -69,19 +79,29 @@ class SingleMapHead(nn.Module):
         stride: int = 8,
         small: float = 16.0,
         small_weight: float = 1.0,
+        sets: int = 1,
     ) -> None:
         super().__init__()
         self.num_classes, self.stride = num_classes, stride
         self.train_cfg, self.test_cfg = train_cfg, test_cfg
         self.small, self.small_weight = small, small_weight
-        self.label_offset = nn.Parameter(torch.zeros(2))
+        self.label_offset = nn.Parameter(torch.zeros(2 * sets))
+        """For each set in turn, the x and y in cells by which its labels lie off their objects."""
 
     def decode(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """Scores, and corner or rotated boxes in pixels, by (batch, cell)."""
+        """Scores, and corner or rotated boxes in pixels where objects are, by (batch, cell)."""
         raise NotImplementedError
 
-    def rotated_in_pixels(self, boxes: Tensor) -> Tensor:
-        return boxes * boxes.new_tensor([self.stride] * 4 + [1])
+    def offset_of(self, index: int) -> np.ndarray:
+        """The (x, y) in the model's pixels by which a set's labels lie off their objects."""
+        return self.stride * self.label_offset.detach().view(-1, 2)[index].cpu().numpy()
+
+    def in_pixels(self, boxes: Tensor) -> Tensor:
+        """From the network's boxes, which are in cells and have the first set's label offset."""
+        boxes = boxes - pad(self.label_offset[:2].detach(), (0, boxes.shape[-1] - 2))
+        if self.rotated:
+            return boxes * boxes.new_tensor([self.stride] * 4 + [1])
+        return to_corners(boxes, self.stride)
 
     def targets(self, batch: dict[str, Any], shape: Sequence[int]) -> Targets:
         """From the fields that `ExtraTargetsDataPreprocessor` describes."""
@@ -93,7 +113,7 @@ class SingleMapHead(nn.Module):
         return Targets(images, labels, boxes, weights, smallness > 0, counted)
 
     def _target_boxes(self, batch: dict[str, Any]) -> Tensor:
-        """Labels in cells, with their offset from the objects turned back to its usual direction.
+        """Labels in cells, with their own offset from the objects replaced by the first set's.
 
         Many sets' labels sit a pixel or two to one side, from counting pixels from 1 or from the
         labelling tool. A flip mirrors that offset, and the network cannot tell a flipped crop, so
@@ -105,7 +125,9 @@ class SingleMapHead(nn.Module):
         else:
             boxes = box_convert(batch["bboxes_labels"][:, 2:] / self.stride, "xyxy", "cxcywh")
         affines = batch.get("affines", torch.eye(2).to(boxes))
-        shift = self.label_offset - (affines * self.label_offset).sum(-1)
+        offsets = self.label_offset.view(-1, 2)
+        own = offsets[batch["sets"].long()] if "sets" in batch else offsets[:1]
+        shift = offsets[0] - (affines * own[:, None]).sum(-1)
         return torch.cat([boxes[:, :2] + shift, boxes[:, 2:]], dim=1)
 
     def _outside(self, regions: Tensor, shape: Sequence[int]) -> Tensor:
