@@ -25,7 +25,7 @@ def dataset(tmp_path):
     cfg = load_config("baselines/yolov5_s.py", {"train_dataloader.dataset.plain_finish": 0.5})
     source = ImageSet(samples, ("x",), ModelInput(size=128))
     cfg.model_input.size = 128
-    complete_train_loader(cfg, {"rotated": False})
+    complete_train_loader(cfg, [{"rotated": False}])
     with DefaultScope.overwrite_default_scope("mmyolo"):
         return DATASETS.build({**cfg.train_dataloader.dataset, "images": source})
 

@@ -27,7 +27,9 @@ _OPTIONAL_KEYS = frozenset(
     resume sync_bn test_cfg test_evaluator val_cfg val_evaluator work_dir
     """.split()  # noqa: SIM905
 )
-_DATA_DEFAULTS = {"split_seed": 0, "pixel_values": "auto", "bands": None, "resolution": None}
+_DATA_DEFAULTS = {"split_seed": 0, "pixel_values": "auto"} | dict.fromkeys(
+    ("bands", "resolution", "label_offset")
+)
 _MODEL_KEYS = ("model", "load_from", "work_dir")
 _RENAMED_HOOKS = {
     "WholeCheckpointHook": "AtomicCheckpointHook",

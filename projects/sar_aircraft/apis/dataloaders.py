@@ -1,7 +1,7 @@
 """Complete a config's data loaders, so that mmengine can build them as they stand."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mmengine import Config
@@ -10,12 +10,13 @@ from mmengine.dist import get_world_size
 from mmengine.registry import DATASETS
 
 from sar_aircraft.apis.config import set_fitted
+from sar_aircraft.apis.data_sets import DataSet
 from sar_aircraft.apis.fitting import takes_stacked_batches
 from sar_aircraft.apis.stock import innermost_dataset, type_name
 from sar_aircraft.datasets.packed_crops import PackedCrops
 from sar_aircraft.datasets.splits import Split
 from sar_aircraft.errors import UserError
-from sar_aircraft.models.description import is_rotated, nested_dicts
+from sar_aircraft.models.description import nested_dicts
 
 _PIXEL_KEYS = (
     "scale",
@@ -29,31 +30,37 @@ _PIXEL_KEYS = (
 )
 
 
-def images_entry(cfg: Config, split: str, held_out: Mapping[str, Split]) -> dict[str, Any]:
+def images_entry(
+    cfg: Config, data: DataSet, split: str, held_out: Mapping[str, Split]
+) -> dict[str, Any]:
     """The arguments of `ImageSet.from_config`."""
     return {
-        "root": cfg.data.root,
+        "root": data.root,
         "split": split,
         "held_out": {name: [s.name for s in each.samples] for name, each in held_out.items()},
         "classes": list(cfg.data.classes),
         "model_input": dict(cfg.model_input),
-        "pixel_values": cfg.data.pixel_values,
-        "bands": cfg.data.bands,
-        "rotated": is_rotated(cfg.model),
+        "pixel_values": data.pixel_values,
+        "bands": data.bands,
+        "rotated": data.rotated,
+        "name": data.name,
+        "index": data.index,
+        "label_offset": data.label_offset,
     }
 
 
-def complete_train_loader(cfg: Config, images: dict[str, Any]) -> None:
+def complete_train_loader(cfg: Config, images: Sequence[dict[str, Any]]) -> None:
+    """`images` has an `images_entry` for each data set."""
     loader = cfg.train_dataloader
     dataset = innermost_dataset(loader)
-    dataset.images = images
+    dataset.images = _one_or_all(images)
     kind = DATASETS.module_dict[type_name(dataset)]
     if packs_crops := issubclass(kind, PackedCrops):
         dataset.update(cache_dir=cfg.work_dir, stacked=takes_stacked_batches(cfg.model))
         pixels = loader.pop("batch_pixels", None) or loader.batch_sampler.batch_pixels
         loader.batch_sampler = {"type": "CanvasBatchSampler", "batch_pixels": pixels}
         loader.setdefault("batch_size", None)
-    elif images["rotated"]:
+    elif any(entry["rotated"] for entry in images):
         raise UserError(f"{cfg.filename}: rotated boxes need the fast recipe's PackedCrops.")
     if getattr(kind, "makes_batches", False):
         loader.collate_fn = {"type": "already_collated"}
@@ -65,14 +72,14 @@ def complete_train_loader(cfg: Config, images: dict[str, Any]) -> None:
     shuffle = (loader.get("sampler") or {}).get("shuffle", True)
     loader.sampler = {"type": "SeededSampler", "shuffle": shuffle}
     # Workers copy the data set when they start, and must see each epoch's hard negatives.
-    _complete(cfg, "train_dataloader", keeps_workers=not packs_crops)
+    _complete(cfg, "train_dataloader", images[0], keeps_workers=not packs_crops)
 
 
-def complete_eval_loader(cfg: Config, name: str, images: dict[str, Any]) -> None:
+def complete_eval_loader(cfg: Config, name: str, images: Sequence[dict[str, Any]]) -> None:
     """`name` is `val_dataloader` or `test_dataloader`."""
     loader = cfg[name]
     loader.sampler = {"type": "DefaultSampler", "shuffle": False}
-    loader.dataset.images = images  # `update` would merge it with an earlier run's.
+    loader.dataset.images = _one_or_all(images)  # `update` would merge it with an earlier run's.
     loader.dataset.update(test_mode=True, leave_large=True)
     steps = loader.dataset.pipeline
     names = [*map(type_name, steps)]
@@ -80,10 +87,14 @@ def complete_eval_loader(cfg: Config, name: str, images: dict[str, Any]) -> None
         steps.insert(-1, {"type": "mmdet.LoadAnnotations", "with_bbox": True})
     if "LoadImageFromFile" not in names:  # mmdet's inferencers look for this step.
         steps.insert(0, {"type": "LoadImageFromFile", "color_type": "unchanged"})
-    _complete(cfg, name, keeps_workers=False)
+    _complete(cfg, name, images[0], keeps_workers=False)
 
 
-def _complete(cfg: Config, name: str, *, keeps_workers: bool) -> None:
+def _one_or_all(images: Sequence[dict[str, Any]]) -> Any:
+    return list(images) if images[1:] else images[0]
+
+
+def _complete(cfg: Config, name: str, first: Mapping[str, Any], *, keeps_workers: bool) -> None:
     loader, on_cpu = cfg[name], get_device() == "cpu"
     cores = max(1, (os.cpu_count() or 1) // get_world_size())
     if (workers := loader.get("num_workers", 0)) == "auto":
@@ -96,7 +107,7 @@ def _complete(cfg: Config, name: str, *, keeps_workers: bool) -> None:
         if type_name(step) in ("LoadScene", "Letterbox"):
             step["model_input"] = dict(cfg.model_input)
         if type_name(step) == "LoadScene":
-            step.update(pixel_values=cfg.data.pixel_values, bands=cfg.data.bands)
+            step.update(pixel_values=first.get("pixel_values", "auto"), bands=first.get("bands"))
 
 
 def _choose_collate(loader: Any, stacked: bool) -> None:

@@ -10,6 +10,7 @@ from mmengine import Config
 from mmyolo.models import YOLOv5DetDataPreprocessor, YOLOv5Head
 
 from sar_aircraft.apis.config import set_fitted
+from sar_aircraft.apis.data_sets import DataSet
 from sar_aircraft.apis.stock import type_name
 from sar_aircraft.datasets.image_set import labels_at
 from sar_aircraft.datasets.labels import LabelSet, Sample
@@ -28,23 +29,42 @@ from sar_aircraft.models.description import adopt_fitted_values, nested_dicts
 from sar_aircraft.models.known_types import registered_class
 
 
-def classes_to_learn(cfg: Config, labels: LabelSet) -> list[str]:
-    if labels.format == "folders":
-        raise UserError(
-            f"{labels.root}: no labels found, only folders of images. A detector needs boxes: "
-            "VOC or Gaofen XML, COCO JSON, or YOLO or DOTA text."
-        )
+def classes_of(sets: Sequence[LabelSet], preferred: Sequence[str]) -> list[str]:
+    """The union of the sets' classes, by name."""
+    return list(dict.fromkeys(name for labels in sets for name in labels.classes(preferred)))
+
+
+def classes_to_learn(cfg: Config, sets: Sequence[LabelSet]) -> list[str]:
+    for labels in sets:
+        if labels.format == "folders":
+            raise UserError(
+                f"{labels.root}: no labels found, only folders of images. A detector needs boxes: "
+                "VOC or Gaofen XML, COCO JSON, or YOLO or DOTA text."
+            )
     # A pasted chip may be of a type that no scene holds.
     pasted = {part["chips"] for part in nested_dicts(cfg.train_dataloader) if "chips" in part}
     more = (name for root in sorted(pasted) for name in sorted(labels_at(root).classes_seen()))
-    return list(dict.fromkeys((*labels.classes(cfg.data.classes), *more)))
+    return list(dict.fromkeys((*classes_of(sets, cfg.data.classes), *more)))
+
+
+def fit_channels(cfg: Config, sets: Sequence[DataSet]) -> None:
+    """A model that is left to choose takes colour if any set has colour."""
+    if cfg.model_input.channels == "auto":
+        wanted = (choose_channels(each.splits["train"].samples, each.bands) for each in sets)
+        set_fitted(cfg, "model_input.channels", max(wanted) if takes_grey(cfg) else 3)
+
+
+def set_number_of_sets(model: Any, count: int) -> None:
+    """Our single-map heads learn a label offset for each data set."""
+    head = model.get("bbox_head")
+    if issubclass(registered_class(head) or object, SingleMapHead):
+        head.pop("sets", None)
+        if count > 1:
+            head["sets"] = count
 
 
 def fit_to_data(cfg: Config, classes: Sequence[str], samples: Sequence[Sample]) -> None:
-    """Set classes, channels, scale and anchors from the training samples."""
-    if cfg.model_input.channels == "auto":
-        channels = choose_channels(samples, cfg.data.bands) if takes_grey(cfg) else 3
-        set_fitted(cfg, "model_input.channels", channels)
+    """Set classes, scale and anchors from the training samples."""
     if cfg.model_input.scale == "auto":
         set_fitted(cfg, "model_input.scale", choose_scale(samples))
     model_input = ModelInput(**cfg.model_input)
@@ -63,6 +83,7 @@ def fit_to_data(cfg: Config, classes: Sequence[str], samples: Sequence[Sample]) 
 
 def fit_to_checkpoint(cfg: Config, checkpoint: Checkpoint) -> None:
     fit_parts_together(cfg.model)
+    set_number_of_sets(cfg.model, len(checkpoint.sets))
     adopt_fitted_values(cfg.model, checkpoint.model, checkpoint.path)
     cfg.data.classes = list(checkpoint.classes)
     cfg.data.split_seed = checkpoint.split_seed

@@ -1,12 +1,11 @@
 """The size and cost of a config's model, or of a trained one."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from sar_aircraft.apis.config import load_config
-from sar_aircraft.apis.fitting import fit_parts_together, set_classes_and_channels, takes_grey
-from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.apis.data_sets import Roots, read_data_sets, set_roots
+from sar_aircraft.apis.fitting import classes_of, fit_parts_together, set_classes_and_channels, takes_grey
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.models.description import (
     build_model,
@@ -17,10 +16,13 @@ from sar_aircraft.models.description import (
 from sar_aircraft.recognition import training as recognition
 
 
-def model_info(name: str, options: dict[str, Any], data: Path | None) -> dict[str, Any]:
+def model_info(name: str, options: dict[str, Any], data: Roots | None) -> dict[str, Any]:
     if name.endswith(".py"):
         cfg = load_config(name, options)
-        classes = read_labels(data).classes(cfg.data.classes) if data else cfg.data.classes
+        classes = cfg.data.classes
+        if data:
+            set_roots(cfg, data)
+            classes = classes_of([each.labels for each in read_data_sets(cfg)], classes)
         model_input, trained = cfg.model_input.to_dict(), {}
         if model_input["channels"] == "auto":
             model_input["channels"] = 1 if takes_grey(cfg) else 3

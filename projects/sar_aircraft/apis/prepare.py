@@ -1,7 +1,7 @@
 """A config and a data set become a complete mmengine config, which the stock Runner runs."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,19 @@ from mmengine.dist import sync_random_seed
 
 from sar_aircraft.apis import dataloaders, fitting, runtime
 from sar_aircraft.apis.config import apply_options, load_config, set_fitted
-from sar_aircraft.datasets.image_set import labels_at, reading_once
-from sar_aircraft.datasets.labels import LabelSet
+from sar_aircraft.apis.data_sets import (
+    DataSet,
+    Roots,
+    read_data_sets,
+    require_rotated_labels,
+    set_roots,
+)
+from sar_aircraft.datasets.image_set import balancing_repeats, reading_once
+from sar_aircraft.datasets.labels import LabelSet, Sample
 from sar_aircraft.datasets.review import require_reviewed
 from sar_aircraft.datasets.splits import Split, fingerprint, make_splits, own_splits, split_to_score
-from sar_aircraft.datasets.statistics import measure_coverage
-from sar_aircraft.engine.checkpoint import Checkpoint, read_plain
+from sar_aircraft.datasets.statistics import joint_coverage, measure_coverage
+from sar_aircraft.engine.checkpoint import Checkpoint, read_plain, remembered_split
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.models.description import (
@@ -34,7 +41,7 @@ _TRAINING_KEYS = ("train_dataloader", "train_cfg", "optim_wrapper", "param_sched
 
 def prepare_config(
     config: str | Path | Config,
-    data: str | Path | None = None,
+    data: Roots | None = None,
     *,
     work_dir: str | Path | None = None,
     resumed: Checkpoint | None = None,
@@ -45,7 +52,7 @@ def prepare_config(
 
     Args:
         config: One of our configs, or one of mmdet's or mmyolo's: a file or a `Config`.
-        data: The data set's folder. Defaults to the config's `data.root`.
+        data: The data set's folder, or a list of several. Defaults to the config's `data.root`.
         work_dir: Where the run's files go. Defaults to the config's, or `work_dirs/NAME`.
         resumed: The checkpoint of the run that is to go on, whose choices are then kept.
     """
@@ -55,47 +62,48 @@ def prepare_config(
 
 def prepare_training(
     config: str | Path | Config,
-    data: str | Path | None,
+    data: Roots | None,
     work_dir: str | Path | None,
     resumed: Checkpoint | None,
-) -> tuple[Config, dict[str, Split]]:
-    """`prepare_config`, which here also gives the splits that it made."""
+) -> tuple[Config, list[DataSet]]:
+    """`prepare_config`, which here also gives the data sets with the splits that it made."""
     cfg = _loaded(config, data)
     runtime.check_length(cfg.train_cfg)
     folder = work_dir or cfg.get("work_dir") or default_work_dir(cfg)
     cfg.work_dir = None  # Our commands choose a folder anew when they are given the result.
     set_fitted(cfg, "work_dir", str(Path(folder).expanduser().absolute()))
 
-    labels = labels_of(cfg)
-    splits = _fit_as_before(cfg, labels, resumed) if resumed else _fit_anew(cfg, labels)
-    samples, model_input = splits["train"].samples, ModelInput(**cfg.model_input)
-    cfg.coverage = asdict(measure_coverage(samples, model_input, cfg.data.resolution))
+    sets = training_sets(cfg)
+    sets = _fit_as_before(cfg, sets, resumed) if resumed else _fit_anew(cfg, sets)
+    samples, model_input = _balanced_samples(sets), ModelInput(**cfg.model_input)
+    covered = [measure_coverage(s.splits["train"].samples, model_input, s.resolution) for s in sets]
+    cfg.coverage = asdict(joint_coverage(covered))
 
-    held_out = _drawn(splits)
-    dataloaders.complete_train_loader(cfg, dataloaders.images_entry(cfg, "train", held_out))
+    entries = [dataloaders.images_entry(cfg, each, "train", _drawn(each.splits)) for each in sets]
+    dataloaders.complete_train_loader(cfg, entries)
     if is_recognizer(cfg.model):
         recognition.complete_dataset(cfg)
     else:
         fitting.lift_detection_limit(cfg, samples)
-        _complete_stage(cfg, "val", splits.get("val"), held_out)
-        _complete_stage(cfg, "test", split_to_score(splits, None), held_out)
+        _complete_stage(cfg, "val", [(s, s.splits["val"]) for s in sets if "val" in s.splits])
+        _complete_stage(cfg, "test", [(s, split_to_score(s.splits, None)) for s in sets])
     runtime.choose_precision(cfg)
     runtime.complete_schedule(cfg, len(samples))
     runtime.complete_hooks(cfg)
     runtime.complete_environment(cfg)
     cfg.model = buildable_form(cfg.model)
-    return cfg, splits
+    return cfg, sets
 
 
 def prepare_testing(
     config: Config,
     checkpoint: Checkpoint,
+    data: DataSet,
     split: Split,
-    splits: Mapping[str, Split],
     work_dir: Path,
     options: Mapping[str, Any] | None = None,
 ) -> Config:
-    """A config whose Runner scores a checkpoint's detector on some images of one of `splits`."""
+    """A config whose Runner scores a checkpoint's detector on some images of one data set."""
     cfg = fitted_to(config, checkpoint, options)
     cfg.update(work_dir=str(work_dir), coverage=asdict(checkpoint.coverage))
     cfg.update(dict.fromkeys(_TRAINING_KEYS), custom_hooks=None, load_from=None, resume=False)
@@ -104,8 +112,8 @@ def prepare_testing(
     }
     cfg.default_hooks = kept | {"checkpoint": None}
     fitting.lift_detection_limit(cfg, split.samples)
-    _complete_stage(cfg, "val", None, {})
-    _complete_stage(cfg, "test", split, _drawn(splits), checkpoint.threshold)
+    _complete_stage(cfg, "val", [])
+    _complete_stage(cfg, "test", [(data, split)], checkpoint.threshold)
     cfg.test_dataloader.dataset.images.only = [sample.name for sample in split.samples]
     runtime.complete_environment(cfg)
     cfg.model = buildable_form(cfg.model)
@@ -127,13 +135,16 @@ def default_work_dir(cfg: Config) -> Path:
     return Path("work_dirs", Path(cfg.filename or "run").stem)
 
 
-def labels_of(cfg: Config) -> LabelSet:
-    return labels_at(cfg.data.root, rotated=is_rotated(cfg.model))
+def training_sets(cfg: Config) -> list[DataSet]:
+    sets = read_data_sets(cfg)
+    if is_rotated(cfg.model):
+        require_rotated_labels(sets)
+    return sets
 
 
-def _loaded(config: str | Path | Config, data: str | Path | None) -> Config:
+def _loaded(config: str | Path | Config, data: Roots | None) -> Config:
     cfg = load_config(config)
-    cfg.data.root = str(Path(data or cfg.data.root).expanduser().absolute())
+    set_roots(cfg, data or cfg.data.root)
     cfg.model = stored_form(cfg.model)
     return cfg
 
@@ -142,36 +153,63 @@ def _drawn(splits: Mapping[str, Split]) -> dict[str, Split]:
     return {name: split for name, split in splits.items() if split.is_drawn}
 
 
-def _fit_anew(cfg: Config, labels: LabelSet) -> dict[str, Split]:
+def _balanced_samples(sets: Sequence[DataSet]) -> list[Sample]:
+    """The training samples, repeated so that every set has about the same say."""
+    parts = [each.splits["train"].samples for each in sets]
+    repeats = balancing_repeats([*map(len, parts)])
+    return [sample for part, times in zip(parts, repeats, strict=True) for sample in part * times]
+
+
+def _fit_anew(cfg: Config, sets: Sequence[DataSet]) -> list[DataSet]:
     earlier: Mapping[str, Any] = {}
     if cfg.get("load_from") and "://" not in cfg.load_from:
         cfg.load_from = str(find_model(cfg.load_from).absolute())
         earlier = read_plain(Path(cfg.load_from)).get("meta") or {}
         adopt_shape(cfg.model, earlier.get("model") or {})
     # What the starting weights have learnt from must not come to be scored.
-    splits = _without_hold_out(cfg, labels) or make_splits(
-        labels, cfg.data.split_seed, earlier.get("split"), split_new=True, bands=cfg.data.bands
-    )
-    samples = _training_samples(splits, labels)
+    seed, remembered = cfg.data.split_seed, remembered_split(earlier)
+    sets = [
+        _with_splits(
+            each,
+            _without_hold_out(cfg, each.labels)
+            or make_splits(each.labels, seed, remembered, split_new=True, bands=each.bands),
+        )
+        for each in sets
+    ]
+    samples, labels = _balanced_samples(sets), [each.labels for each in sets]
     if cfg.randomness.get("seed") is None:
         cfg.randomness.seed = int(sync_random_seed())
     if is_recognizer(cfg.model):
-        if scale := recognition.fit_to_data(cfg, labels, samples):
+        if scale := recognition.fit_to_data(cfg, labels[0], samples):
             set_fitted(cfg, "model_input.scale", scale)
     else:
-        fitting.fit_to_data(cfg, fitting.classes_to_learn(cfg, labels), samples)
+        classes = fitting.classes_to_learn(cfg, labels)
+        fitting.fit_channels(cfg, sets)
+        fitting.fit_to_data(cfg, classes, samples)
         fitting.fit_parts_together(cfg.model)
-    return splits
+        fitting.set_number_of_sets(cfg.model, len(sets))
+    return sets
 
 
-def _fit_as_before(cfg: Config, labels: LabelSet, resumed: Checkpoint) -> dict[str, Split]:
-    resumed.require_classes(labels.classes_seen() - {*(cfg.data.get("coarse") or ())}, labels.root)
+def _fit_as_before(cfg: Config, sets: Sequence[DataSet], resumed: Checkpoint) -> list[DataSet]:
+    coarse = {*(cfg.data.get("coarse") or ())}
+    for each in sets:
+        resumed.require_classes(each.labels.classes_seen() - coarse, each.labels.root)
     fitting.fit_to_checkpoint(cfg, resumed)
-    splits = _without_hold_out(cfg, labels) or resumed.splits_of(labels)
+    sets = [
+        _with_splits(each, _without_hold_out(cfg, each.labels) or resumed.splits_of(each.labels))
+        for each in sets
+    ]
     state = resumed.content["training"]
-    if state["training_set"] != fingerprint(_training_samples(splits, labels)):
+    samples = (sample for each in sets for sample in each.splits["train"].samples)
+    # Names alone cannot show that two sets have changed places, which would swap their offsets.
+    in_order = len(sets) == len(resumed.sets) and all(
+        resumed.set_index(each.labels) in (None, each.index) for each in sets
+    )
+    if state["training_set"] != fingerprint(samples) or not in_order:
+        roots = ", ".join(each.root for each in sets) + ", in that order" * (len(sets) > 1)
         raise UserError(
-            f"{resumed.path} was trained on other images than those of {cfg.data.root}. "
+            f"{resumed.path} was trained on other images than those of {roots}. "
             "Give the same --data, or start a new run from it with --from."
         )
     if state["optimizer"] != cfg.optim_wrapper.optimizer.type:
@@ -185,7 +223,7 @@ def _fit_as_before(cfg: Config, labels: LabelSet, resumed: Checkpoint) -> dict[s
     cfg.randomness.seed = resumed.content["meta"]["seed"]
     if cfg.train_cfg.get("minutes") is None:
         cfg.train_cfg.minutes = state["loop"]["minutes"]
-    return splits
+    return sets
 
 
 def _without_hold_out(cfg: Config, labels: LabelSet) -> dict[str, Split] | None:
@@ -195,26 +233,26 @@ def _without_hold_out(cfg: Config, labels: LabelSet) -> dict[str, Split] | None:
     return {"train": Split("train", "none is held out", own_splits(labels).get("train", []))}
 
 
-def _training_samples(splits: Mapping[str, Split], labels: LabelSet) -> list[Any]:
+def _with_splits(data: DataSet, splits: Mapping[str, Split]) -> DataSet:
     samples = splits["train"].samples if "train" in splits else []
     if all(found.crowd for sample in samples for found in sample.objects):
-        raise UserError(f"{labels.root}: the training split has no labelled object to learn from.")
-    return samples
+        raise UserError(
+            f"{data.labels.root}: the training split has no labelled object to learn from."
+        )
+    return replace(data, splits=splits)
 
 
 def _complete_stage(
-    cfg: Config,
-    stage: str,
-    split: Split | None,
-    held_out: Mapping[str, Split],
-    threshold: float | None = None,
+    cfg: Config, stage: str, scored: Sequence[tuple[DataSet, Split]], threshold: float | None = None
 ) -> None:
     """`stage` is `val` or `test`. mmengine wants its three keys all given, or all None."""
-    if split is None or not cfg.get(f"{stage}_dataloader"):
+    if not scored or not cfg.get(f"{stage}_dataloader"):
         for key in ("dataloader", "evaluator", "cfg"):
             set_fitted(cfg, f"{stage}_{key}", None)
         return
-    own = {name: each for name, each in held_out.items() if split.name in (name, "train")}
-    images = dataloaders.images_entry(cfg, split.name, own)
-    dataloaders.complete_eval_loader(cfg, f"{stage}_dataloader", images)
+    entries = []
+    for data, split in scored:
+        own = {n: each for n, each in _drawn(data.splits).items() if split.name in (n, "train")}
+        entries.append(dataloaders.images_entry(cfg, data, split.name, own))
+    dataloaders.complete_eval_loader(cfg, f"{stage}_dataloader", entries)
     runtime.complete_evaluator(cfg, stage, threshold)

@@ -1,35 +1,37 @@
 """Score a checkpoint on a split."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 from mmengine import Config
 from mmengine.device import get_device
 from mmengine.dist import is_main_process
 
 from sar_aircraft import shipped
 from sar_aircraft.apis import work_dir
+from sar_aircraft.apis.data_sets import DataSet, read_data_sets
 from sar_aircraft.apis.launch import build_runner
-from sar_aircraft.apis.prepare import fitted_to, labels_of, prepare_testing
+from sar_aircraft.apis.prepare import fitted_to, prepare_testing
 from sar_aircraft.datasets.audit.findings import seen_regions
 from sar_aircraft.datasets.image_set import ImageSet, reading_once
-from sar_aircraft.datasets.labels import LabelSet
+from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.datasets.splits import Split, narrowed, split_to_score
-from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.engine.checkpoint import OFFSET_KEY, Checkpoint
 from sar_aircraft.engine.distributed import join_processes
 from sar_aircraft.errors import UserError
-from sar_aircraft.evaluation.report import METRICS_FILE, Report, Unscored
+from sar_aircraft.evaluation.report import METRICS_FILE, Report, SetReports, Unscored
 from sar_aircraft.evaluation.results import coco_results
-from sar_aircraft.models.description import build_model, is_recognizer, unwrapped
+from sar_aircraft.models.description import build_model, is_recognizer, is_rotated, unwrapped
 from sar_aircraft.outputs import require_replaceable, write_output
 from sar_aircraft.recognition.report import TypeReport
 from sar_aircraft.recognition.testing import report_on
 from sar_aircraft.structures.boxes import Detections
 
-Outcome = Report | TypeReport | Unscored
+Outcome = Report | SetReports | TypeReport | Unscored
+_ENVELOPES = ("The labels are upright, so the envelopes of the rotated boxes are scored.",)
 
 
 def evaluate(
@@ -47,12 +49,15 @@ def evaluate(
 ) -> tuple[Outcome, Path] | None:
     """Score a checkpoint, and write its figures and plots. Only the main process gets a result.
 
+    Each of several data sets is scored alone, and its files go into a folder of its name.
+
     Args:
         cfg: The config that the checkpoint was trained with, from `load_config`.
         model: A checkpoint, or a shipped model's name.
         split_name: `train`, `val` or `test`. Defaults to the best split that was held out.
         options: Config values that overrule the checkpoint's, such as its input size.
         out: Where the COCO results go. Defaults to detections.json in the results' folder.
+            With several data sets, each set's name is added to the file's name.
         overwrite: Replace `out` even if it is not our own untouched output.
         show_dir: Draw every image, into this folder.
         only: A file that lists the images to score.
@@ -68,17 +73,11 @@ def evaluate(
     join_processes(launcher)
     checkpoint = Checkpoint.read(model)
     with reading_once():
-        labels = labels_of(cfg)
-        needed = labels.classes_seen() - {*(cfg.data.get("coarse") or ())}
-        checkpoint.require_classes(needed, labels.root)
-        fitted = fitted_to(cfg, checkpoint, options)
-        splits = checkpoint.splits_of(labels, fitted.data.split_seed)
-        split = split_to_score(splits, split_name)
-        split = narrowed(split, only) if only else split
-        is_withheld = split.name in labels.withheld
-        is_audited = audit and not is_withheld
-        seen = _seen(checkpoint, labels, split, splits, fitted.data.bands) if is_audited else None
-
+        fitted, sets = _read_sets(cfg, checkpoint, options)
+        if only and sets[1:]:
+            raise UserError("--only lists the images of one data set. Give that set to --data.")
+        splits = [_split_of(each, split_name, only, named=len(sets) > 1) for each in sets]
+        trained = _trained_on(checkpoint, sets) if audit else []
         given = cfg.get("work_dir")
         with work_dir.claim(
             Path(given) if given else _default_folder(checkpoint.path),
@@ -86,41 +85,116 @@ def evaluate(
             or_next=not given,
             advice="Give another --work-dir.",
         ) as folder:
-            if is_main_process():
-                for note in labels.shown_notes():
-                    print(note)
-            report: Report | TypeReport
-            if is_recognizer(cfg.model):
-                if not is_main_process():
-                    return None
-                checkpoint.load_weights(network := build_model(fitted.model, cfg.filename))
-                report = report_on(fitted, checkpoint, network.to(get_device()), split, seen)
-            else:
-                results = out or folder / "detections.json"
-                require_replaceable(results, overwrite=overwrite)
-                prepared = prepare_testing(cfg, checkpoint, split, splits, folder, options)
-                images, found = _detect(prepared, checkpoint, launcher)
-                if not is_main_process():
-                    return None
-                ids = labels.coco_category_ids.get(split.name, {})
-                with write_output(results, overwrite=overwrite) as scratch:
-                    records = coco_results(split.samples, found, checkpoint.classes, ids)
-                    scratch.write_text(json.dumps(records), encoding="utf-8")
-                if is_withheld:
-                    return Unscored(split, results, splits.get("val")), folder
-                report = Report.of(split, images, found, checkpoint.threshold, seen)
-                report.save_pictures(show_dir or folder / "pictures", images, every=bool(show_dir))
-            report.save(folder, {"checkpoint": str(model), "data": str(labels.root)})
-    return report, folder
+            places = [_places(folder, out, show_dir, each.name * (len(sets) > 1)) for each in sets]
+            if not is_recognizer(cfg.model):
+                for place in places:
+                    require_replaceable(place.results, overwrite=overwrite)
+            outcomes: dict[str, Any] = {}
+            for data, split, place in zip(sets, splits, places, strict=True):
+                is_audited = trained and split.name not in data.labels.withheld
+                seen = seen_regions(trained, split.samples, data.bands) if is_audited else None
+                if is_main_process():
+                    for note in data.labels.shown_notes():
+                        print(note)
+                outcome: Outcome | None = None
+                if not is_recognizer(cfg.model):
+                    data, note = _with_offset(data, checkpoint)  # noqa: PLW2901
+                    prepared = prepare_testing(cfg, checkpoint, data, split, place.folder, options)
+                    images, found = _detect(prepared, checkpoint, launcher)
+                    if is_main_process():
+                        _write_results(place.results, data, split, found, checkpoint, overwrite)
+                        outcome = Unscored(split, place.results, data.splits.get("val"))
+                        if split.name not in data.labels.withheld:
+                            notes = note + _ENVELOPES * (is_rotated(cfg.model) and not data.rotated)
+                            outcome = Report.of(split, images, found, checkpoint.threshold, seen)
+                            outcome = replace(outcome, notes=notes)
+                            outcome.save_pictures(place.pictures, images, every=bool(show_dir))
+                elif is_main_process():
+                    checkpoint.load_weights(network := build_model(fitted.model, cfg.filename))
+                    outcome = report_on(fitted, checkpoint, network.to(get_device()), split, seen)
+                if isinstance(outcome, Report | TypeReport):
+                    outcome.save(place.folder, {"checkpoint": str(model), "data": str(data.labels.root)})
+                outcomes[data.name] = outcome
+            if not is_main_process():
+                return None
+            if not sets[1:]:
+                return outcomes[sets[0].name], folder
+            reports = SetReports(outcomes)
+            reports.save(folder, {"checkpoint": str(model), "data": [s.root for s in sets]})
+    return reports, folder
 
 
-def _seen(
-    checkpoint: Checkpoint, labels: LabelSet, split: Split, splits: Mapping[str, Split], bands: Any
-) -> list[np.ndarray] | None:
-    trained = checkpoint.trained_on(labels)
-    if not trained and "train" in splits:  # The files were saved anew, or it is another set.
-        trained = splits["train"].samples
-    return seen_regions(trained, split.samples, bands) if trained else None
+class _Places(NamedTuple):
+    folder: Path
+    results: Path
+    pictures: Path
+
+
+def _places(folder: Path, out: Path | None, show_dir: Path | None, name: str) -> _Places:
+    """Where one set's files go. `name` is empty if it is the only set."""
+    if out and name:
+        out = out.with_stem(f"{out.stem}_{name}")
+    pictures = show_dir / name if show_dir else folder / name / "pictures"
+    return _Places(folder / name, out or folder / name / "detections.json", pictures)
+
+
+def _read_sets(
+    cfg: Config, checkpoint: Checkpoint, options: Mapping[str, Any] | None
+) -> tuple[Config, list[DataSet]]:
+    """The config fitted to the checkpoint, and the data sets with the splits that they had."""
+    sets = read_data_sets(cfg)
+    for each in sets:
+        needed = each.labels.classes_seen() - {*(cfg.data.get("coarse") or ())}
+        checkpoint.require_classes(needed, each.labels.root)
+    fitted = fitted_to(cfg, checkpoint, options)
+    seed = fitted.data.split_seed
+    return fitted, [replace(s, splits=checkpoint.splits_of(s.labels, seed)) for s in sets]
+
+
+def _split_of(data: DataSet, name: str | None, only: Path | None, *, named: bool) -> Split:
+    try:
+        split = split_to_score(dict(data.splits), name)
+    except UserError as error:
+        raise UserError(f"{data.root}: " * named + str(error)) from error
+    return narrowed(split, only) if only else split
+
+
+def _trained_on(checkpoint: Checkpoint, sets: Sequence[DataSet]) -> list[Sample]:
+    """The training images of all the sets, as one set may repeat another's."""
+    trained = []
+    for each in sets:
+        own = checkpoint.trained_on(each.labels)
+        if not own and "train" in each.splits:  # The files were saved anew, or it is another set.
+            own = each.splits["train"].samples
+        trained += own
+    return trained
+
+
+def _with_offset(data: DataSet, checkpoint: Checkpoint) -> tuple[DataSet, tuple[str, ...]]:
+    """The set with the label offset to score with, and a line that says which that is."""
+    offset, origin = data.label_offset, "given by data.label_offset"
+    if offset is None:
+        offset, origin = checkpoint.label_offset(data.labels).tolist(), "learnt for this set"
+        if OFFSET_KEY not in checkpoint.content["state_dict"]:
+            return replace(data, label_offset=offset), ()
+    note = f"Boxes were moved by the label offset {origin}: ({offset[0]:+.2f}, {offset[1]:+.2f}) px."
+    if data.label_offset is None and checkpoint.set_index(data.labels) is None:
+        note = "No label offset was applied, as the model was not trained on this set."
+    return replace(data, label_offset=offset), (note,)
+
+
+def _write_results(
+    path: Path,
+    data: DataSet,
+    split: Split,
+    found: Sequence[Detections],
+    checkpoint: Checkpoint,
+    overwrite: bool,
+) -> None:
+    ids = data.labels.coco_category_ids.get(split.name, {})
+    with write_output(path, overwrite=overwrite) as scratch:
+        records = coco_results(split.samples, found, checkpoint.classes, ids)
+        scratch.write_text(json.dumps(records), encoding="utf-8")
 
 
 def _detect(

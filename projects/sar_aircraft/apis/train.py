@@ -13,18 +13,18 @@ from mmengine.dist import barrier, is_main_process
 from mmengine.runner import Runner
 
 from sar_aircraft.apis import work_dir
+from sar_aircraft.apis.data_sets import DataSet
 from sar_aircraft.apis.launch import build_runner
-from sar_aircraft.apis.prepare import default_work_dir, labels_of, prepare_training
+from sar_aircraft.apis.prepare import default_work_dir, prepare_training, training_sets
 from sar_aircraft.datasets.image_cache import CACHE_FILES
 from sar_aircraft.datasets.image_set import reading_once
-from sar_aircraft.datasets.splits import Split
 from sar_aircraft.engine.checkpoint import BEST, LAST, Checkpoint
 from sar_aircraft.engine.config import config_text
 from sar_aircraft.engine.distributed import join_processes
 from sar_aircraft.engine.loops import STARTED
 from sar_aircraft.errors import UserError, building
 from sar_aircraft.files import atomic_write_text
-from sar_aircraft.models.description import without_pretrained_weights
+from sar_aircraft.models.description import is_rotated, without_pretrained_weights
 
 CONFIG = "config.py"
 _CONFIG_HEADER = "# Written by sar-aircraft train."
@@ -46,11 +46,11 @@ def train(cfg: Config, launcher: str = "none", started: float | None = None) -> 
     started = started or time.monotonic()
     join_processes(launcher)
     with reading_once():
-        labels_of(cfg)  # A fault in the data should leave no work folder behind.
+        training_sets(cfg)  # A fault in the data should leave no work folder behind.
         with _work_folder(cfg) as folder:
             resumed = _checkpoint_to_resume(cfg, folder)
             _check_config_is_ours(folder / CONFIG)
-            prepared, splits = prepare_training(cfg, None, folder, resumed)
+            prepared, sets = prepare_training(cfg, None, folder, resumed)
             prepared.resume = False
             text = f"{_CONFIG_HEADER}\n{config_text(prepared.to_dict())}"
             if resumed:  # The run's config.py does not say so, so that it can start a new run.
@@ -60,7 +60,7 @@ def train(cfg: Config, launcher: str = "none", started: float | None = None) -> 
             barrier()
             try:
                 runner = _ready_runner(prepared, launcher, started)
-                _announce(runner, prepared, splits)
+                _announce(runner, prepared, sets)
                 if cfg.get("resume") and not resumed:
                     runner.logger.info(
                         f"{folder} has no checkpoint yet: starting from the beginning"
@@ -129,12 +129,18 @@ def _checkpoint_to_resume(cfg: Config, folder: Path) -> Checkpoint | None:
     return checkpoint
 
 
-def _announce(runner: Runner, cfg: Config, splits: dict[str, Split]) -> None:
-    labels = labels_of(cfg)
-    lines = [
-        f"{labels.root}: {labels.format} labels; classes: {', '.join(cfg.data.classes)}",
-        *labels.shown_notes(),
-        *map(str, splits.values()),
+def _announce(runner: Runner, cfg: Config, sets: list[DataSet]) -> None:
+    lines = []
+    for data in sets:
+        labels = data.labels
+        classes = cfg.data.classes
+        if sets[1:]:
+            classes = sorted(labels.classes_seen(), key=classes.index)
+        lines.append(f"{labels.root}: {labels.format} labels; classes: {', '.join(classes)}")
+        if is_rotated(cfg.model) and not data.rotated:
+            lines.append("Its labels are upright, so they are compared with the boxes' envelopes.")
+        lines += [*labels.shown_notes(), *map(str, data.splits.values())]
+    lines += [
         "Input: " + ", ".join(f"{key}={value}" for key, value in cfg.model_input.items() if value),
         f"{sum(p.numel() for p in runner.model.parameters()) / 1e6:.2f} M parameters, on "
         f"{get_device()} ({torch.get_num_threads()} threads) with {cfg.optim_wrapper.type}; "

@@ -14,7 +14,35 @@ if TYPE_CHECKING:
 
     from sar_aircraft.recognition.recognizer import Recognizer
 
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+Commands: TypeAlias = "argparse._SubParsersAction[CommandParser]"
+_NO_DATA_SUFFIXES = (".py", ".pth", ".pt", ".onnx")
+
+
+class CommandParser(argparse.ArgumentParser):
+    """A subcommand's parser, in which a `--data` that may be repeated also takes several values.
+
+    With `nargs="+"`, the flag would swallow a config or a checkpoint that follows it.
+    """
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        followers = _words_after_data(args)
+        if followers and self.get_default("data") == []:
+            # The positional arguments take what they need, and the other words are data sets.
+            if self.get_default("configs") is None:
+                followers = followers[: len(super().parse_known_args(args)[1])]
+            args = [f"--data={word}" if at in followers else word for at, word in enumerate(args)]
+        return super().parse_known_args(args, namespace)
+
+
+def _words_after_data(args: list[str]) -> list[int]:
+    """The positions of the words that follow the value of a `--data`, and could be data sets."""
+    positions = []
+    for flag in (at for at, word in enumerate(args) if word.partition("=")[0] == "--data"):
+        for at in range(flag + (1 if "=" in args[flag] else 2), len(args)):
+            if args[at].startswith("-") or args[at].lower().endswith(_NO_DATA_SUFFIXES):
+                break
+            positions.append(at)
+    return positions
 
 
 def _setting(text: str) -> str:
@@ -23,13 +51,12 @@ def _setting(text: str) -> str:
     return text
 
 
-def add_config_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--data",
-        type=Path,
-        metavar="DIR",
-        help="a VOC, Gaofen, YOLO, COCO or DOTA set, as downloaded",
-    )
+def add_config_arguments(parser: argparse.ArgumentParser, *, several_sets: bool = False) -> None:
+    text = "a VOC, Gaofen, YOLO, COCO or DOTA set, as downloaded"
+    options: dict[str, Any] = {"help": text}
+    if several_sets:
+        options = {"action": "append", "default": [], "help": f"{text}; or several: --data A B"}
+    parser.add_argument("--data", type=Path, metavar="DIR", **options)
     parser.add_argument(
         "--cfg-options",
         nargs="+",
@@ -96,7 +123,7 @@ def load_recognizer(model: str, args: argparse.Namespace) -> "Recognizer":
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", help="a config file, or a bundled one such as fast/compact.py")
-    add_config_arguments(parser)
+    add_config_arguments(parser, several_sets=True)
     add_bands_argument(parser)
     parser.add_argument("--work-dir", type=Path, metavar="DIR", help="where results go")
     parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
@@ -113,12 +140,13 @@ def config_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def config_for_run(args: argparse.Namespace) -> "Config":
     from sar_aircraft.apis.config import load_config
+    from sar_aircraft.apis.data_sets import set_roots
 
     cfg = load_config(args.config, config_options(args), getattr(args, "recipe", None))
     if getattr(args, "bands", None):
         cfg.data.bands = args.bands
     if args.data:
-        cfg.data.root = str(args.data)
+        set_roots(cfg, args.data)
     if args.work_dir:
         cfg.work_dir = str(args.work_dir)
     return cfg

@@ -8,7 +8,7 @@ from sar_aircraft.shipped import find_model
 def add_parser(commands: Commands) -> None:
     parser = commands.add_parser("info", help="show a model's parameters, GFLOPs and classes")
     parser.add_argument("model", metavar="CONFIG_OR_MODEL")
-    add_config_arguments(parser)
+    add_config_arguments(parser, several_sets=True)
     parser.add_argument("--json", action="store_true")
     parser.set_defaults(run=run)
 

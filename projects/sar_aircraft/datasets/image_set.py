@@ -17,6 +17,7 @@ from sar_aircraft.datasets.blocks import (
     parse_block_name,
 )
 from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.datasets.formats.reading import has_outlines
 from sar_aircraft.datasets.labels import LabelSet, Sample
 from sar_aircraft.datasets.splits import own_splits, training_pool
 from sar_aircraft.errors import UserError
@@ -37,10 +38,13 @@ def reading_once() -> Iterator[None]:
 
 
 def labels_at(root: str | Path, *, rotated: bool = False) -> LabelSet:
-    known, key = _already_read.get({}), (Path(root).expanduser().resolve(), rotated)
-    if key not in known:
-        known[key] = read_labels(Path(root), rotated=rotated)
-    return known[key]
+    """A set's labels. With `rotated`, they are its rotated ones if it has any."""
+    known, path = _already_read.get({}), Path(root).expanduser().resolve()
+    if (path, rotated) not in known:
+        known[path, rotated] = labels = read_labels(Path(root), rotated=rotated, or_upright=True)
+        if not has_outlines(labels):
+            known.setdefault((path, False), labels)
+    return known[path, rotated]
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,11 @@ class ImageSet:
     bands: str | Sequence[str | int] | None = None
     splits: Mapping[str, list[Sample]] = field(default_factory=dict)
     """Every split of the data set, this one included."""
+    name: str = ""
+    index: int = 0
+    """The data set's place among those of its run."""
+    label_offset: Sequence[float] | None = None
+    """(dx, dy) in image pixels, to score with. None takes what the model has learnt for `index`."""
 
     @classmethod
     def from_config(
@@ -77,7 +86,7 @@ class ImageSet:
             held_out: For each split that was drawn from the training list, the names of its
                 images or blocks.
             only: The names of the split's images to keep. Defaults to all.
-            **reading: `pixel_values`, `bands` and `rotated`.
+            **reading: `pixel_values`, `bands`, `rotated`, `name`, `index` and `label_offset`.
         """
         labels = labels_at(root, rotated=reading.get("rotated", False))
         splits = own_splits(labels)
@@ -132,6 +141,13 @@ def _in_order(samples: Sequence[Sample], names: Sequence[str], root: str) -> lis
     return [by_name[name] for name in names]
 
 
-def image_set_of(dataset: Any) -> ImageSet:
+def image_sets_of(dataset: Any) -> list[ImageSet]:
     """The images of a data set, which may stand inside wrappers such as `RepeatDataset`."""
-    return dataset.images if hasattr(dataset, "images") else image_set_of(dataset.dataset)
+    if not hasattr(dataset, "images"):
+        return image_sets_of(dataset.dataset)
+    return getattr(dataset, "sets", None) or [dataset.images]
+
+
+def balancing_repeats(sizes: Sequence[int]) -> list[int]:
+    """How many times to repeat each set so that all are about as large as the largest."""
+    return [round(max(sizes) / size) for size in sizes]

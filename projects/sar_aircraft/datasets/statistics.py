@@ -68,6 +68,17 @@ def measure_coverage(
     )
 
 
+def joint_coverage(sets: Sequence[Coverage]) -> Coverage:
+    """What a model saw in all of its training sets. It has a resolution only if they agree."""
+    metres = [each.resolution for each in sets if each.resolution]
+    return Coverage(
+        float(np.median([each.scale for each in sets])),
+        max(each.largest_image for each in sets),
+        max(each.largest_object for each in sets),
+        _agreed(metres) if len(metres) == len(sets) else None,
+    )
+
+
 def _a_few(samples: Sequence[Sample]) -> Sequence[Sample]:
     return samples[:: max(1, len(samples) // 16)]
 
@@ -80,6 +91,10 @@ def _common_resolution(samples: Sequence[Sample]) -> float | None:
             if (georeference := raster.georeference()) is None:
                 return None
         metres += georeference.resolution(raster.width, raster.height)
+    return _agreed(metres)
+
+
+def _agreed(metres: Sequence[float]) -> float | None:
     return float(np.median(metres)) if max(metres) < 1.25 * min(metres) else None
 
 

@@ -11,7 +11,7 @@ from mmdet.structures import DetDataSample
 from mmengine.dataset import BaseDataset, Compose
 from mmengine.registry import DATASETS
 
-from sar_aircraft.datasets.image_set import ImageSet
+from sar_aircraft.datasets.image_set import ImageSet, balancing_repeats
 from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.datasets.samplers.seeded import SampleRequest
 
@@ -26,6 +26,8 @@ class WholeImages(BaseDataset):
 
     Args:
         images: The split to read; see `ImageSet.from_config`. `prepare_config` fills it in.
+            It may be a list, with one for each data set. In training, the smaller sets are then
+            repeated, so that each gives about as many items as the largest.
         pipeline: The transforms. A `LoadImageFromFile` is passed over: it stands there for
             mmdet's inferencers, and `LoadScene` reads the file.
         plain_pipeline: The transforms for the end of a run, such as those without mosaic.
@@ -40,15 +42,17 @@ class WholeImages(BaseDataset):
 
     def __init__(
         self,
-        images: ImageSet | Mapping[str, Any],
+        images: ImageSet | Mapping[str, Any] | Sequence[ImageSet | Mapping[str, Any]],
         pipeline: Sequence[dict[str, Any]],
         plain_pipeline: Sequence[dict[str, Any]] = (),
         plain_finish: float = 0.0,
         leave_large: bool = False,
         **options: Any,
     ) -> None:
-        self._images, self.plain_finish, self.leave_large = images, plain_finish, leave_large
-        classes = images.classes if isinstance(images, ImageSet) else images["classes"]
+        self._entries = list(images) if isinstance(images, Sequence) else [images]
+        self.plain_finish, self.leave_large = plain_finish, leave_large
+        first = self._entries[0]
+        classes = first.classes if isinstance(first, ImageSet) else first["classes"]
         steps = [step for step in pipeline if step["type"] != "LoadImageFromFile"]
         self.plain_pipeline = Compose(plain_pipeline or steps)
         self._finishing = False
@@ -58,25 +62,38 @@ class WholeImages(BaseDataset):
         self._metainfo["palette"] = "random"
 
     @cached_property
+    def sets(self) -> list[ImageSet]:
+        return [*map(ImageSet.of, self._entries)]
+
+    @property
     def images(self) -> ImageSet:
-        return ImageSet.of(self._images)
+        """The first set."""
+        return self.sets[0]
 
     def load_data_list(self) -> list[dict[str, Any]]:
         labels = {name: label for label, name in enumerate(self.images.classes)}
-        return [
-            {
-                "img_id": index,
-                "img_path": str(sample.image),
-                "source": sample.source,
-                "width": sample.width,
-                "height": sample.height,
-                "instances": [
-                    {"bbox": o.box, "bbox_label": labels[o.name], "ignore_flag": int(o.crowd)}
-                    for o in sample.objects
-                ],
-            }
-            for index, sample in enumerate(self.images.samples)
-        ]
+        sizes = [len(images.samples) for images in self.sets]
+        repeats = [1] * len(sizes) if self.test_mode else balancing_repeats(sizes)
+        items = []
+        for position, images in enumerate(self.sets):
+            items += repeats[position] * [
+                {
+                    "img_id": sum(sizes[:position]) + index,
+                    "set_position": position,
+                    "set_sample": index,
+                    "img_path": str(sample.image),
+                    "source": sample.source,
+                    "reading": (images.pixel_values, images.bands),
+                    "width": sample.width,
+                    "height": sample.height,
+                    "instances": [
+                        {"bbox": o.box, "bbox_label": labels[o.name], "ignore_flag": int(o.crowd)}
+                        for o in sample.objects
+                    ],
+                }
+                for index, sample in enumerate(images.samples)
+            ]
+        return items
 
     def get_cat_ids(self, idx: int) -> list[int]:
         return [each["bbox_label"] for each in self.get_data_info(idx)["instances"]]
@@ -94,14 +111,16 @@ class WholeImages(BaseDataset):
         if not self.test_mode:
             pipeline = self.plain_pipeline if self._finishing else self.pipeline
             return pipeline(info | {"dataset": self})  # Mosaic draws its other images from it.
-        sample = self.images.samples[info["img_id"]]
+        images = self.sets[info["set_position"]]
+        sample = images.samples[info["set_sample"]]
         if self.leave_large and self._is_large(sample):
             facts = {"is_large": True, "ori_shape": (sample.height, sample.width)}
             item = {"inputs": torch.empty(0), "data_samples": DetDataSample(metainfo=facts)}
         else:
             item = self.pipeline(dict(info))
-        truth = sample.truth(self.images.classes, self.images.rotated)
-        facts = {key: info[key] for key in ("img_id", "img_path", "source", "instances")}
+        truth = sample.truth(images.classes, images.rotated)
+        keys = "img_id", "img_path", "source", "instances", "set_position"
+        facts = {key: info[key] for key in keys} | {"set_name": images.name}
         # CenterNet's head asks where the image lies in its padding.
         item["data_samples"].set_metainfo(facts | {"ground_truth": truth, "border": (0, 0, 0, 0)})
         return item

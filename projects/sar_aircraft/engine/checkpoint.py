@@ -1,15 +1,16 @@
 """The checkpoint format: tensors and plain data, laid out as mmengine's. See docs/formats.md."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sar_aircraft.compat.checkpoint_loaders import load_file
-from sar_aircraft.datasets.labels import LabelSet, Sample
+from sar_aircraft.datasets.labels import SPLITS, LabelSet, Sample
 from sar_aircraft.datasets.splits import Members, Split, make_splits
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import atomic_write, content_key
@@ -17,8 +18,10 @@ from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.shipped import find_model
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_VERSION_FOR_ONE_SET = 2
 LAST, BEST = "last.pth", "best.pth"
+OFFSET_KEY = "bbox_head.label_offset"
 
 
 def read_plain(path: Path) -> dict[str, Any]:
@@ -48,7 +51,8 @@ class Checkpoint:
     model_input: ModelInput
     coverage: Coverage
     split_seed: int
-    split: Members
+    sets: tuple[Members, ...]
+    """The splits of each data set that it was trained on."""
     threshold: float
     content: dict[str, Any]
 
@@ -70,7 +74,7 @@ class Checkpoint:
                 ModelInput(**meta["model_input"]),
                 Coverage(**meta["coverage"]),
                 int(meta["split_seed"]),
-                dict(meta["split"]),
+                _recorded_sets(meta),
                 float(meta["threshold"]),
                 content,
             )
@@ -88,15 +92,37 @@ class Checkpoint:
                 f"{self.path}: its weights do not fit the model it describes."
             ) from error
 
+    @property
+    def split(self) -> Members:
+        """The splits of all its data sets together."""
+        return remembered_split(self.content["meta"])
+
+    def set_index(self, labels: LabelSet) -> int | None:
+        """Which of its training sets this is, wherever the folder lies now."""
+        return recognise_set(self.sets, labels.samples)
+
+    def label_offset(self, labels: LabelSet) -> np.ndarray:
+        """The (dx, dy), in image pixels, to add to detections that are scored against a set.
+
+        It is zero for a set that the model was not trained on, and for a head that learns none.
+        """
+        if (offsets := stored_offsets(self.content)) is None:
+            return np.zeros(2)
+        index = self.set_index(labels)
+        return np.zeros(2) if index is None else offsets[index] / self.coverage.scale
+
     def splits_of(self, labels: LabelSet, seed: int | None = None) -> dict[str, Split]:
         """The set's splits, as they were in training if it is the same set and seed."""
         seed = self.split_seed if seed is None else seed
-        return make_splits(labels, seed, self.split if seed == self.split_seed else None)
+        index = self.set_index(labels) if self.sets[1:] else 0
+        remembered = self.split if index is None else self.sets[index]
+        return make_splits(labels, seed, remembered if seed == self.split_seed else None)
 
     def trained_on(self, labels: LabelSet) -> list[Sample]:
-        keys = set(self.split.get("train", ()))
-        samples = labels.samples
-        if "train_blocks" in self.split and (split := self.splits_of(labels).get("train")):
+        """The images of a set that were trained on, as part of any of its training sets."""
+        remembered = self.split
+        keys, samples = set(remembered.get("train", ())), labels.samples
+        if "train_blocks" in remembered and (split := self.splits_of(labels).get("train")):
             # Of a scene that was split by blocks, only some were trained on.
             in_training = {sample.scene_name for sample in split.samples}
             samples = [*split.samples, *(s for s in samples if s.name not in in_training)]
@@ -110,23 +136,55 @@ class Checkpoint:
             )
 
 
+def _recorded_sets(meta: Mapping[str, Any]) -> tuple[Members, ...]:
+    return tuple(dict(each["split"]) for each in meta.get("sets") or [meta])
+
+
+def remembered_split(meta: Mapping[str, Any]) -> Members:
+    """The splits of all the data sets in a checkpoint's `meta`. It is empty for a foreign one."""
+    joined: dict[str, list[int]] = {}
+    for members in _recorded_sets(meta) if meta.keys() & {"sets", "split"} else ():
+        for name, keys in members.items():
+            joined.setdefault(name, []).extend(keys)
+    return joined
+
+
+def recognise_set(sets: Sequence[Members], samples: Sequence[Sample]) -> int | None:
+    """The recorded set that shares the most images with `samples`; of equals, the smallest."""
+    keys = {content_key(sample.image) for sample in samples}
+    recorded = [{key for name in SPLITS for key in each.get(name, ())} for each in sets]
+    best = max(recorded, key=lambda each: (len(each & keys), -len(each)))
+    return recorded.index(best) if best & keys else None
+
+
+def stored_offsets(content: Mapping[str, Any]) -> np.ndarray | None:
+    """Each training set's label offset in the model's pixels, if the head learns them."""
+    if (cells := content["state_dict"].get(OFFSET_KEY)) is None:
+        return None
+    stride = content["meta"]["model"]["bbox_head"].get("stride", 8)
+    return cells.reshape(-1, 2).double().numpy() * stride
+
+
 def describe(
     classes: tuple[str, ...],
     model: dict[str, Any],
     model_input: ModelInput,
     coverage: Coverage,
     split_seed: int,
-    split: Members,
+    sets: Mapping[str, Members],
 ) -> dict[str, Any]:
-    """The part of `meta` that is fixed for a run."""
+    """The part of `meta` that is fixed for a run. `sets` has each data set's splits, by name."""
+    recorded: dict[str, Any] = {"split": next(iter(sets.values()), {})}
+    if several := len(sets) > 1:
+        recorded = {"sets": [{"name": name, "split": split} for name, split in sets.items()]}
     return {
-        "sar_aircraft_format": FORMAT_VERSION,
+        "sar_aircraft_format": FORMAT_VERSION if several else _VERSION_FOR_ONE_SET,
         "dataset_meta": {"classes": list(classes)},
         "model": model,
         "model_input": asdict(model_input),
         "coverage": asdict(coverage),
         "split_seed": split_seed,
-        "split": split,
+        **recorded,
     }
 
 

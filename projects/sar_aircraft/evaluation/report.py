@@ -13,14 +13,14 @@ from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.datasets.labels import GroundTruth
 from sar_aircraft.datasets.splits import Split
 from sar_aircraft.evaluation import plots
-from sar_aircraft.evaluation.scores import Matches, Scores, confusion_matrix
+from sar_aircraft.evaluation.scores import Matches, Scores, confusion_matrix, mean_summary
 from sar_aircraft.evaluation.tables import as_markdown, figure_text
 from sar_aircraft.files import atomic_write_text
 from sar_aircraft.imagery.scene import Scene
 from sar_aircraft.structures.boxes import Detections
 
 METRICS_FILE = "metrics.json"
-METRICS_VERSION = 1
+METRICS_VERSION, SEVERAL_SETS_VERSION = 1, 2
 _EXAMPLES = 6
 _LARGEST_PICTURE = 2048
 
@@ -34,6 +34,16 @@ def _figures(scores: Scores) -> dict[str, Any]:
         "AP50": dict(zip(scores.classes, map(_number, scores.ap50), strict=True)),
         "objects": dict(zip(scores.classes, scores.objects.tolist(), strict=True)),
     }
+
+
+def _legend(scores: Scores) -> str:
+    return f"Class columns are AP50. P and R are at scores from {scores.threshold:.3f}."
+
+
+def _save(folder: Path, table: str, metrics: Mapping[str, Any]) -> None:
+    atomic_write_text(folder / "table.md", table + "\n")
+    text = json.dumps(metrics, indent=1, ensure_ascii=False)
+    atomic_write_text(folder / METRICS_FILE, text + "\n")
 
 
 @dataclass(frozen=True)
@@ -64,6 +74,9 @@ class Report:
     scores: Scores
     parts: Mapping[str, Scores] = field(default_factory=dict)
     """Scores on what is `seen` in the training images too, and on what is `unseen`."""
+    label_offset: Sequence[float] = (0.0, 0.0)
+    """What was added to the detections, in image pixels."""
+    notes: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -79,26 +92,38 @@ class Report:
         matches, parts = Matches.of(truths, found, images.classes), {}
         if seen is not None:
             parts["seen"], parts["unseen"] = matches.inside_and_outside(seen, threshold)
-        return cls(split, truths, found, matches.scores(threshold), parts)
+        offset = images.label_offset or (0.0, 0.0)
+        return cls(split, truths, found, matches.scores(threshold), parts, offset)
 
-    def table(self) -> str:
-        """The paper's Table 2 row, as Markdown."""
-        has_seen = "seen" in self.parts and self.parts["seen"].objects.any()
+    @property
+    def has_seen(self) -> bool:
+        return "seen" in self.parts and bool(self.parts["seen"].objects.any())
+
+    def rows(self) -> list[list[str]]:
+        """A header, and the scores on all objects. The seen and the unseen follow if both exist."""
         rows = [["Objects", *self.scores.classes, *self.scores.summary()]]
-        for name, scores in {"all": self.scores, **(self.parts if has_seen else {})}.items():
+        for name, scores in {"all": self.scores, **(self.parts if self.has_seen else {})}.items():
             figures = (*scores.ap50, *scores.summary().values())
             rows.append([f"{scores.objects.sum()} {name}", *map(figure_text, figures)])
-        notes = [f"Class columns are AP50. P and R are at scores from {self.scores.threshold:.3f}."]
+        return rows
+
+    def remarks(self) -> list[str]:
+        notes = list(self.notes)
         if self.truths[0].rotated is not None:
             notes.append("Overlap is that of rotated boxes.")
-        if has_seen:
+        if self.has_seen:
             notes.append(
                 "Seen objects stand in a training image too. Only the unseen ones say how the "
                 "model will do on new scenes."
             )
         elif self.parts:
             notes.append("No object here was found in a training image too.")
-        return f"Scores on the {self.split}\n\n{as_markdown(rows)}\n" + "\n".join(notes)
+        return notes
+
+    def table(self) -> str:
+        """The paper's Table 2 row, as Markdown."""
+        notes = [_legend(self.scores), *self.remarks()]
+        return f"Scores on the {self.split}\n\n{as_markdown(self.rows())}\n" + "\n".join(notes)
 
     def metrics(self) -> dict[str, Any]:
         scores = self.scores
@@ -110,6 +135,7 @@ class Report:
             "images": len(self.split.samples),
             **_figures(scores),
             "threshold": scores.threshold,
+            "label_offset": list(self.label_offset),
             **{name: _figures(part) for name, part in self.parts.items()},
             "confusion": self._confusion().tolist(),
         }
@@ -118,9 +144,7 @@ class Report:
         classes = self.scores.classes
         plots.plot_pr_curves(self.scores, str(self.split), folder / "pr_curves.png")
         plots.plot_confusion(self._confusion(), classes, str(self.split), folder / "confusion.png")
-        atomic_write_text(folder / "table.md", self.table() + "\n")
-        text = json.dumps(self.metrics() | provenance, indent=1, ensure_ascii=False)
-        atomic_write_text(folder / METRICS_FILE, text + "\n")
+        _save(folder, self.table(), self.metrics() | provenance)
 
     def save_pictures(self, folder: Path, images: ImageSet, *, every: bool) -> None:
         """Evenly spaced through the split, not chosen for looks."""
@@ -151,3 +175,45 @@ class Report:
     def _confusion(self) -> np.ndarray:
         scores = self.scores
         return confusion_matrix(self.truths, self.found, len(scores.classes), scores.threshold)
+
+
+@dataclass(frozen=True)
+class SetReports:
+    """The outcomes of a test on several data sets, by the sets' names."""
+
+    outcomes: Mapping[str, Report | Unscored]
+
+    @property
+    def reports(self) -> dict[str, Report]:
+        return {name: each for name, each in self.outcomes.items() if isinstance(each, Report)}
+
+    def table(self) -> str:
+        lines = []
+        if reports := self.reports:
+            first = next(iter(reports.values()))
+            rows = [["Set", *first.rows()[0]]]
+            rows += [[name, *row] for name, each in reports.items() for row in each.rows()[1:]]
+            blanks = [""] * (1 + len(first.scores.classes))
+            rows.append(["mean", *blanks, *map(figure_text, self._means().values())])
+            lines = [f"Scores on {len(reports)} sets\n", as_markdown(rows), _legend(first.scores)]
+        for name, each in self.outcomes.items():
+            if isinstance(each, Report):
+                lines.append(" ".join([f"{name}: the {each.split}.", *each.remarks()]))
+            else:
+                lines.append(f"{name}: {each.table()}")
+        return "\n".join(lines)
+
+    def metrics(self) -> dict[str, Any]:
+        return {
+            "version": SEVERAL_SETS_VERSION,
+            **{name: _number(value) for name, value in self._means().items()},
+            "threshold": next(iter(self.reports.values())).scores.threshold,
+            "sets": {name: each.metrics() for name, each in self.reports.items()},
+        }
+
+    def save(self, folder: Path, provenance: Mapping[str, Any]) -> None:
+        if self.reports:
+            _save(folder, self.table(), self.metrics() | dict(provenance))
+
+    def _means(self) -> dict[str, float]:
+        return mean_summary([each.scores for each in self.reports.values()])

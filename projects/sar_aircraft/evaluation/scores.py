@@ -110,8 +110,7 @@ class Matches:
             own = np.flatnonzero(self.found.labels == label)
             curves[label] = _precision_curves(true[:, own], counted[:, own], objects[label])
         if threshold is None:
-            counts = counted[0] > 0
-            threshold = _best_threshold(self.found.scores[counts], true[0, counts], objects.sum())
+            threshold = best_threshold([self])
         hits, reported = (each[0, self.found.scores >= threshold].sum() for each in (true, counted))
         precision, recall = float(hits / max(reported, 1)), float(hits / max(objects.sum(), 1))
         return Scores(self.classes, objects, curves, threshold, precision, recall)
@@ -191,13 +190,46 @@ def _precision_curves(true: np.ndarray, counted: np.ndarray, objects: int) -> li
     ]
 
 
-def _best_threshold(scores: np.ndarray, hits: np.ndarray, objects: int) -> float:
-    if not hits.any():
+def best_threshold(sets: Sequence[Matches]) -> float:
+    """The score from which the mean of the data sets' F1, at IoU 0.5, is highest."""
+    scores, gains = [], []
+    for matches in sets:
+        is_hit = matches.taken[0] >= 0
+        counted = is_hit | ~matches.in_crowd[0]
+        f1 = 2 * np.cumsum(is_hit[counted]) / (np.arange(counted.sum()) + 1 + len(matches.objects))
+        scores.append(matches.found.scores[counted])
+        gains.append(np.diff(f1, prepend=0))
+    order = np.argsort(-(joined := np.concatenate(scores)), kind="stable")
+    total = np.cumsum(np.concatenate(gains)[order]).round(12)
+    if not total.any():
         return DEFAULT_THRESHOLD
-    order = np.argsort(-scores, kind="stable")
-    f1 = 2 * np.cumsum(hits[order]) / (np.arange(1, len(order) + 1) + objects)
     # Midway to the next score, so that the last hit kept does not sit on the edge.
-    return float(np.append(scores[order], 0)[f1.argmax() :][:2].mean())
+    return float(np.append(joined[order], 0)[total.argmax() :][:2].mean())
+
+
+def mean_summary(sets: Sequence[Scores]) -> dict[str, float]:
+    """Each figure's mean over the data sets that have objects, whatever their sizes."""
+    summaries = [scores.summary() for scores in [s for s in sets if s.objects.any()] or sets]
+    return {name: float(np.mean([each[name] for each in summaries])) for name in summaries[0]}
+
+
+def in_label_frame(
+    found: Detections, offset: Sequence[float] | np.ndarray, size: Sequence[int], rotated: bool
+) -> Detections:
+    """Detections as one data set would label them, to be scored against its labels.
+
+    Args:
+        found: What a model found in one image, at the objects' true positions.
+        offset: The set's label offset (dx, dy), in image pixels.
+        size: The image's width and height.
+        rotated: Whether the labels are rotated. If not, rotated boxes become their envelopes.
+    """
+    if found.rotated is not None and rotated:
+        return found.shifted(*offset)
+    if found.rotated is None and not np.any(offset):
+        return found
+    upright = Detections(found.boxes, found.scores, found.labels)
+    return upright.shifted(*offset).clipped(np.array(size))
 
 
 def confusion_matrix(

@@ -1,19 +1,47 @@
-"""Validation and test loops that scan a large image in tiles, as `detect` does."""
+"""Validation and test loops that scan a large image in tiles, as `detect` does.
 
-from functools import partial
+They also move what is found by each data set's label offset, before any metric sees it.
+"""
+
 from typing import Any
 
+import numpy as np
+from mmengine.evaluator import Evaluator
 from mmengine.registry import LOOPS
 from mmengine.runner import TestLoop, ValLoop
 
+from sar_aircraft.evaluation.metric import to_detections
+from sar_aircraft.evaluation.scores import in_label_frame
 from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.inference.detector import Detector
 from sar_aircraft.inference.torch_model import PredictBackend, metadata_of
-from sar_aircraft.models.dense_heads.single_map import to_instances
-from sar_aircraft.models.description import nested_dicts, unwrapped
+from sar_aircraft.models.dense_heads.single_map import SingleMapHead, to_instances
+from sar_aircraft.models.description import dense_head_of, nested_dicts, unwrapped
 from sar_aircraft.structures.boxes import Detections
 
 _LARGEST_TILE = 1536
+
+
+class _OffsetEvaluator(Evaluator):
+    """Gives its metrics the detections as each image's data set would label them."""
+
+    def __init__(self, loop: Any) -> None:
+        super().__init__(loop.evaluator.metrics)
+        self.dataset_meta, self._loop = loop.evaluator.dataset_meta, loop
+
+    def process(self, data_samples: Any, data_batch: Any = None) -> None:
+        runner = self._loop.runner
+        head = dense_head_of(unwrapped(runner.model))
+        for sample in (each for each in data_samples if "set_position" in each):
+            images = self._loop.dataloader.dataset.sets[sample.set_position]
+            offset = images.label_offset or np.zeros(2)
+            if images.label_offset is None and isinstance(head, SingleMapHead):
+                offset = head.offset_of(images.index) / runner.cfg.coverage.scale
+            found = to_detections(sample.pred_instances)
+            moved = in_label_frame(found, offset, sample.ori_shape[::-1], images.rotated)
+            if moved is not found:
+                sample.pred_instances = to_instances(moved)
+        super().process(data_samples, data_batch)
 
 
 def _run_iter(loop: Any, stage: str, run_whole: Any, idx: int, data_batch: Any) -> None:
@@ -21,22 +49,24 @@ def _run_iter(loop: Any, stage: str, run_whole: Any, idx: int, data_batch: Any) 
     if not any(sample.get("is_large") for sample in samples):
         run_whole(idx, data_batch)
         return
-    runner, images = loop.runner, loop.dataloader.dataset.images
+    runner, dataset = loop.runner, loop.dataloader.dataset
+    images = dataset.images
     runner.call_hook(f"before_{stage}_iter", batch_idx=idx, data_batch=data_batch)
     network, description = unwrapped(runner.model), runner.cfg.model
     coverage = Coverage(**runner.cfg.coverage)
     metadata = metadata_of(network, description, images.classes, images.model_input, coverage, 0)
     lowest = min(p.get("score_thr", 1) for p in nested_dicts(description.get("test_cfg")))
-    detect = partial(
-        Detector(metadata, PredictBackend(network)).detect,
-        min_score=lowest,
-        values=images.pixel_values,
-        bands=images.bands,
-        tile=min(metadata.tile, _LARGEST_TILE),
-        allow_empty=True,
-    )
+    detector = Detector(metadata, PredictBackend(network))
     for sample in samples:
-        found = detect(sample.source)
+        images = dataset.sets[sample.set_position]
+        found = detector.detect(
+            sample.source,
+            min_score=lowest,
+            values=images.pixel_values,
+            bands=images.bands,
+            tile=min(metadata.tile, _LARGEST_TILE),
+            allow_empty=True,
+        )
         sample.pred_instances = to_instances(
             Detections(found.boxes, found.scores, found.labels, found.rotated)
         )
@@ -48,6 +78,10 @@ def _run_iter(loop: Any, stage: str, run_whole: Any, idx: int, data_batch: Any) 
 class TiledValLoop(ValLoop):
     """`ValLoop`, with its arguments, for a `WholeImages` data set that leaves large images."""
 
+    def __init__(self, runner: Any, dataloader: Any, evaluator: Any, fp16: bool = False) -> None:
+        super().__init__(runner, dataloader, evaluator, fp16)
+        self.evaluator = _OffsetEvaluator(self)
+
     def run_iter(self, idx: int, data_batch: Any) -> None:
         _run_iter(self, "val", super().run_iter, idx, data_batch)
 
@@ -55,6 +89,10 @@ class TiledValLoop(ValLoop):
 @LOOPS.register_module()
 class TiledTestLoop(TestLoop):
     """`TestLoop`, with its arguments, for a `WholeImages` data set that leaves large images."""
+
+    def __init__(self, runner: Any, dataloader: Any, evaluator: Any, fp16: bool = False) -> None:
+        super().__init__(runner, dataloader, evaluator, fp16)
+        self.evaluator = _OffsetEvaluator(self)
 
     def run_iter(self, idx: int, data_batch: Any) -> None:
         _run_iter(self, "test", super().run_iter, idx, data_batch)

@@ -60,7 +60,7 @@ def _load(cfg: Config, path: Path, samples: list[Sample]) -> _Loaded:
     size = measure_size(model, cfg.model_input)
     reading = {"pixel_values": cfg.data.pixel_values, "bands": cfg.data.bands}
     images = ImageSet(samples, checkpoint.classes, checkpoint.model_input, **reading)
-    complete_eval_loader(cfg, "test_dataloader", {})
+    complete_eval_loader(cfg, "test_dataloader", [{}])
     dataset = DATASETS.build({**cfg.test_dataloader.dataset, "images": images})
     items = (dataset[index] for index in range(len(dataset)))
     # An image that must be scanned in tiles is stood in for by one tile.

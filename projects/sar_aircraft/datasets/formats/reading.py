@@ -74,28 +74,33 @@ class NoLabelsError(UserError):
     """The folder is no data set at all."""
 
 
-def read_labels(path: Path, *, rotated: bool = False) -> LabelSet:
+def read_labels(path: Path, *, rotated: bool = False, or_upright: bool = False) -> LabelSet:
     """A set fit to train on: with all its images, and no error.
 
     Where `rotated` labels are needed and a set keeps them in a folder of their own, it is read.
+    A set that has none is refused, unless `or_upright`.
     """
     labels = inspect_labels(path, needs_images=True)
-    if rotated and not _has_outlines(labels):
+    if rotated and not has_outlines(labels):
         named = [f for f in Layout(labels.root).folders[1:] if ROTATED_FOLDER.search(f.name)]
         apart = [folder for folder in named if not set(named) & set(folder.parents)]
         if len(apart) == 1:
             labels = inspect_labels(apart[0], needs_images=True)
             labels.note(Place(apart[0]), "its rotated labels are used.")
     labels.require_no_errors()
-    if rotated and not _has_outlines(labels):
-        raise UserError(
-            f"{path}: has upright boxes only, and this model needs rotated ones or outlines. "
-            "Give their folder to --data, or use a config for upright boxes."
-        )
+    if rotated and not (or_upright or has_outlines(labels)):
+        raise upright_only(path)
     return labels
 
 
-def _has_outlines(labels: LabelSet) -> bool:
+def upright_only(path: str | Path) -> UserError:
+    return UserError(
+        f"{path}: has upright boxes only, and this model needs rotated ones or outlines. "
+        "Give their folder to --data, or use a config for upright boxes."
+    )
+
+
+def has_outlines(labels: LabelSet) -> bool:
     return any(found.outline for sample in labels.samples for found in sample.objects)
 
 

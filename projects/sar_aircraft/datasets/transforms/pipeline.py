@@ -19,7 +19,8 @@ class LoadScene(BaseTransform):
     Args:
         model_input: The fields of a `ModelInput`. `prepare_config` fills in all three arguments.
         pixel_values: What the values are: `auto`, `amplitude`, `power`, `db` or `iq`.
-        bands: The bands to read. Defaults to those that hold backscatter.
+        bands: The bands to read. Defaults to those that hold backscatter. An item of
+            `WholeImages` brings its own set's `pixel_values` and `bands`, which overrule these.
     """
 
     def __init__(
@@ -32,7 +33,7 @@ class LoadScene(BaseTransform):
             source = results.get("source") or Path(results["img_path"])
         else:  # An array from one of mmdet's inferencers, whose colour is BGR.
             source = results["img"][..., 2::-1] if results["img"].ndim == 3 else results["img"]
-        image = self.model_input.load(source, *self.reading)
+        image = self.model_input.load(source, *results.get("reading", self.reading))
         results.update(img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
         return results
 
@@ -85,7 +86,7 @@ class PasteChips(BaseTransform):
         self.paster = Paster.read(chips, **settings)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        source, instances = results["dataset"].images, results["instances"]
+        source, instances = results["dataset"].sets[results["set_position"]], results["instances"]
         taken = np.array([each["bbox"] for each in instances]).reshape(-1, 4)
         rng = np.random.default_rng(np.random.randint(2**31))  # noqa: NPY002
         image, added = self.paster.paste(source.load_unfiltered(results["source"]), taken, rng)

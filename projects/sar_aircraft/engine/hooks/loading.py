@@ -5,7 +5,7 @@ from typing import Any
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
-from sar_aircraft.datasets.image_set import image_set_of
+from sar_aircraft.datasets.image_set import image_sets_of
 from sar_aircraft.datasets.splits import fingerprint
 from sar_aircraft.engine.checkpoint import transferable_weights
 from sar_aircraft.models.description import unwrapped
@@ -18,9 +18,10 @@ class ResumeHook(Hook):
     priority = "HIGHEST"  # Other hooks add to that key.
 
     def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        sets = image_sets_of(runner.train_dataloader.dataset)
         checkpoint["training"] = {
             "loop": runner.train_loop.state_dict(),
-            "training_set": fingerprint(image_set_of(runner.train_dataloader.dataset).samples),
+            "training_set": fingerprint(sample for each in sets for sample in each.samples),
             "optimizer": type(runner.optim_wrapper.optimizer).__name__,
         }
 

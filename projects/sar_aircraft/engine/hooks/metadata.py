@@ -5,7 +5,7 @@ from typing import Any
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
-from sar_aircraft.datasets.image_set import image_set_of
+from sar_aircraft.datasets.image_set import image_sets_of
 from sar_aircraft.datasets.splits import members
 from sar_aircraft.engine.checkpoint import describe
 from sar_aircraft.evaluation.scores import DEFAULT_THRESHOLD
@@ -18,21 +18,21 @@ class MetadataHook(Hook):
     """Stores what `detect` and `test` need in each checkpoint, whichever hook saves it.
 
     That is the model's config, its classes and input settings, the score threshold from the last
-    validation, and which images were in each split.
+    validation, and which images were in each split of each data set.
     """
 
     def __init__(self) -> None:
         self.threshold = DEFAULT_THRESHOLD
 
     def before_train(self, runner: Any) -> None:
-        cfg, images = runner.cfg, image_set_of(runner.train_dataloader.dataset)
+        cfg, sets = runner.cfg, image_sets_of(runner.train_dataloader.dataset)
         self._description = describe(
-            images.classes,
+            sets[0].classes,
             stored_form(cfg.model.to_dict()),
-            images.model_input,
+            sets[0].model_input,
             Coverage(**cfg.coverage),
             cfg.data.split_seed,
-            members(images.splits),
+            {images.name: members(images.splits) for images in sets},
         )
 
     def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
