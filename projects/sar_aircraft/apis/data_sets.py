@@ -89,6 +89,11 @@ def set_names(roots: Sequence[str]) -> list[str]:
     return [f"set{number}" for number in range(1, len(roots) + 1)]
 
 
+def file_for_set(path: Path, name: str) -> Path:
+    """With several sets, the one results file that a user names stands for one for each set."""
+    return path.with_stem(f"{path.stem}_{name}") if name else path
+
+
 def _absolute(data: Roots) -> list[str]:
     given = [data] if isinstance(data, str | Path) else data
     if not (isinstance(given, list | tuple) and given) or not all(

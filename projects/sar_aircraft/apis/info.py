@@ -5,7 +5,12 @@ from typing import Any
 
 from sar_aircraft.apis.config import load_config
 from sar_aircraft.apis.data_sets import Roots, read_data_sets, set_roots
-from sar_aircraft.apis.fitting import classes_of, fit_parts_together, set_classes_and_channels, takes_grey
+from sar_aircraft.apis.fitting import (
+    classes_of,
+    fit_parts_together,
+    set_classes_and_channels,
+    takes_grey,
+)
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.models.description import (
     build_model,

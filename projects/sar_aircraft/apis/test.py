@@ -6,17 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from mmengine import Config
 from mmengine.device import get_device
 from mmengine.dist import is_main_process
 
 from sar_aircraft import shipped
 from sar_aircraft.apis import work_dir
-from sar_aircraft.apis.data_sets import DataSet, read_data_sets
+from sar_aircraft.apis.data_sets import DataSet, file_for_set, read_data_sets
 from sar_aircraft.apis.launch import build_runner
 from sar_aircraft.apis.prepare import fitted_to, prepare_testing
 from sar_aircraft.datasets.audit.findings import seen_regions
-from sar_aircraft.datasets.image_set import ImageSet, reading_once
+from sar_aircraft.datasets.image_set import reading_once
 from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.datasets.splits import Split, narrowed, split_to_score
 from sar_aircraft.engine.checkpoint import OFFSET_KEY, Checkpoint
@@ -28,10 +29,8 @@ from sar_aircraft.models.description import build_model, is_recognizer, is_rotat
 from sar_aircraft.outputs import require_replaceable, write_output
 from sar_aircraft.recognition.report import TypeReport
 from sar_aircraft.recognition.testing import report_on
-from sar_aircraft.structures.boxes import Detections
 
 Outcome = Report | SetReports | TypeReport | Unscored
-_ENVELOPES = ("The labels are upright, so the envelopes of the rotated boxes are scored.",)
 
 
 def evaluate(
@@ -85,10 +84,10 @@ def evaluate(
             or_next=not given,
             advice="Give another --work-dir.",
         ) as folder:
-            places = [_places(folder, out, show_dir, each.name * (len(sets) > 1)) for each in sets]
-            if not is_recognizer(cfg.model):
-                for place in places:
-                    require_replaceable(place.results, overwrite=overwrite)
+            places = [
+                _places(folder, out, show_dir, each.name * (len(sets) > 1), overwrite)
+                for each in sets
+            ]
             outcomes: dict[str, Any] = {}
             for data, split, place in zip(sets, splits, places, strict=True):
                 is_audited = trained and split.name not in data.labels.withheld
@@ -98,22 +97,15 @@ def evaluate(
                         print(note)
                 outcome: Outcome | None = None
                 if not is_recognizer(cfg.model):
-                    data, note = _with_offset(data, checkpoint)  # noqa: PLW2901
-                    prepared = prepare_testing(cfg, checkpoint, data, split, place.folder, options)
-                    images, found = _detect(prepared, checkpoint, launcher)
-                    if is_main_process():
-                        _write_results(place.results, data, split, found, checkpoint, overwrite)
-                        outcome = Unscored(split, place.results, data.splits.get("val"))
-                        if split.name not in data.labels.withheld:
-                            notes = note + _ENVELOPES * (is_rotated(cfg.model) and not data.rotated)
-                            outcome = Report.of(split, images, found, checkpoint.threshold, seen)
-                            outcome = replace(outcome, notes=notes)
-                            outcome.save_pictures(place.pictures, images, every=bool(show_dir))
+                    outcome = _test_detector(
+                        cfg, options, launcher, checkpoint, data, split, seen, place
+                    )
                 elif is_main_process():
                     checkpoint.load_weights(network := build_model(fitted.model, cfg.filename))
                     outcome = report_on(fitted, checkpoint, network.to(get_device()), split, seen)
                 if isinstance(outcome, Report | TypeReport):
-                    outcome.save(place.folder, {"checkpoint": str(model), "data": str(data.labels.root)})
+                    provenance = {"checkpoint": str(model), "data": str(data.labels.root)}
+                    outcome.save(place.folder, provenance)
                 outcomes[data.name] = outcome
             if not is_main_process():
                 return None
@@ -127,15 +119,19 @@ def evaluate(
 class _Places(NamedTuple):
     folder: Path
     results: Path
+    overwrite: bool
     pictures: Path
+    draws_all: bool
 
 
-def _places(folder: Path, out: Path | None, show_dir: Path | None, name: str) -> _Places:
+def _places(
+    folder: Path, out: Path | None, show_dir: Path | None, name: str, overwrite: bool
+) -> _Places:
     """Where one set's files go. `name` is empty if it is the only set."""
-    if out and name:
-        out = out.with_stem(f"{out.stem}_{name}")
+    results = file_for_set(out, name) if out else folder / name / "detections.json"
+    require_replaceable(results, overwrite=overwrite)
     pictures = show_dir / name if show_dir else folder / name / "pictures"
-    return _Places(folder / name, out or folder / name / "detections.json", pictures)
+    return _Places(folder / name, results, overwrite, pictures, bool(show_dir))
 
 
 def _read_sets(
@@ -153,7 +149,7 @@ def _read_sets(
 
 def _split_of(data: DataSet, name: str | None, only: Path | None, *, named: bool) -> Split:
     try:
-        split = split_to_score(dict(data.splits), name)
+        split = split_to_score(data.splits, name)
     except UserError as error:
         raise UserError(f"{data.root}: " * named + str(error)) from error
     return narrowed(split, only) if only else split
@@ -177,33 +173,44 @@ def _with_offset(data: DataSet, checkpoint: Checkpoint) -> tuple[DataSet, tuple[
         offset, origin = checkpoint.label_offset(data.labels).tolist(), "learnt for this set"
         if OFFSET_KEY not in checkpoint.content["state_dict"]:
             return replace(data, label_offset=offset), ()
-    note = f"Boxes were moved by the label offset {origin}: ({offset[0]:+.2f}, {offset[1]:+.2f}) px."
+    note = (
+        f"Boxes were moved by the label offset {origin}: ({offset[0]:+.2f}, {offset[1]:+.2f}) px."
+    )
     if data.label_offset is None and checkpoint.set_index(data.labels) is None:
         note = "No label offset was applied, as the model was not trained on this set."
     return replace(data, label_offset=offset), (note,)
 
 
-def _write_results(
-    path: Path,
+def _test_detector(
+    cfg: Config,
+    options: Mapping[str, Any] | None,
+    launcher: str,
+    checkpoint: Checkpoint,
     data: DataSet,
     split: Split,
-    found: Sequence[Detections],
-    checkpoint: Checkpoint,
-    overwrite: bool,
-) -> None:
-    ids = data.labels.coco_category_ids.get(split.name, {})
-    with write_output(path, overwrite=overwrite) as scratch:
-        records = coco_results(split.samples, found, checkpoint.classes, ids)
-        scratch.write_text(json.dumps(records), encoding="utf-8")
-
-
-def _detect(
-    prepared: Config, checkpoint: Checkpoint, launcher: str
-) -> tuple[ImageSet, list[Detections]]:
+    seen: Sequence[np.ndarray] | None,
+    place: _Places,
+) -> Report | Unscored | None:
+    """Detect in one set's split, and write the results and the pictures."""
+    data, notes = _with_offset(data, checkpoint)
+    if is_rotated(cfg.model) and not data.rotated:
+        notes += ("The labels are upright, so the envelopes of the rotated boxes are scored.",)
+    prepared = prepare_testing(cfg, checkpoint, data, split, place.folder, options)
     runner = build_runner(prepared, launcher)
     checkpoint.load_weights(unwrapped(runner.model))
     runner.test()
-    return runner.test_dataloader.dataset.images, runner.test_evaluator.metrics[0].found
+    if not is_main_process():
+        return None
+    images, found = runner.test_dataloader.dataset.images, runner.test_evaluator.metrics[0].found
+    ids = data.labels.coco_category_ids.get(split.name, {})
+    with write_output(place.results, overwrite=place.overwrite) as scratch:
+        records = coco_results(split.samples, found, checkpoint.classes, ids)
+        scratch.write_text(json.dumps(records), encoding="utf-8")
+    if split.name in data.labels.withheld:
+        return Unscored(split, place.results, data.splits.get("val"))
+    report = replace(Report.of(split, images, found, checkpoint.threshold, seen), notes=notes)
+    report.save_pictures(place.pictures, images, every=place.draws_all)
+    return report
 
 
 def _default_folder(checkpoint: Path) -> Path:

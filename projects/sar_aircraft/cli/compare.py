@@ -13,8 +13,10 @@ from sar_aircraft.errors import UserError
 
 def add_parser(commands: Commands) -> None:
     parser = commands.add_parser("compare", help="train and test configs alike, and write tables")
-    parser.add_argument("configs", nargs="*", default=[], metavar="CONFIG", help="the first is the reference")
-    add_config_arguments(parser)
+    parser.add_argument(
+        "configs", nargs="*", default=[], metavar="CONFIG", help="the first is the reference"
+    )
+    add_config_arguments(parser, several_sets=True)
     parser.add_argument(
         "--work-dir",
         type=Path,

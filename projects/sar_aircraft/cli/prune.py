@@ -15,7 +15,7 @@ def add_parser(commands: Commands) -> None:
     parser = commands.add_parser("prune", help="remove channels from a detector, and fine-tune it")
     parser.add_argument("config", help="the config that the checkpoint was trained with")
     parser.add_argument("checkpoint", help="a checkpoint, or a shipped model such as ship")
-    add_config_arguments(parser)
+    add_config_arguments(parser, several_sets=True)
     parser.add_argument("--work-dir", type=Path, metavar="DIR", help="where results go")
     amount = parser.add_mutually_exclusive_group(required=True)
     amount.add_argument("--rate", type=float, help="the share of each layer's channels to remove")

@@ -21,6 +21,7 @@ from sar_aircraft.datasets.formats.reading import has_outlines
 from sar_aircraft.datasets.labels import LabelSet, Sample
 from sar_aircraft.datasets.splits import own_splits, training_pool
 from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.imagery.scene import ImageSource
 
@@ -56,7 +57,7 @@ class ImageSet:
     model_input: ModelInput
     pixel_values: str = "auto"
     rotated: bool = False
-    bands: str | Sequence[str | int] | None = None
+    bands: BandChoice = None
     splits: Mapping[str, list[Sample]] = field(default_factory=dict)
     """Every split of the data set, this one included."""
     name: str = ""

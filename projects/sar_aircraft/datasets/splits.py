@@ -283,7 +283,7 @@ def assign_splits(
     ]
 
 
-def split_to_score(splits: dict[str, Split], wanted: str | None) -> Split:
+def split_to_score(splits: Mapping[str, Split], wanted: str | None) -> Split:
     """The wanted split, or else the best held-out one."""
     if wanted:
         if wanted not in splits:

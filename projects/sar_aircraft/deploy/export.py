@@ -67,14 +67,14 @@ def export(
 
     cost, metadata = None, read_metadata(content, path)
     if int8_data:
-        training, held_out = held_out_splits(checkpoint, int8_data, metadata.rotated)
+        training, held_out, frame = held_out_splits(checkpoint, int8_data, metadata.rotated)
         source = ImageSet(training.samples, metadata.classes, metadata.model_input, values)
         content = quantize(content, metadata, calibration_tiles(source))
         detectors = (
             Detector(metadata, each) for each in (engine, ExportedBackend(OpenVino(content)))
         )
         cost = Int8Cost(
-            held_out, *(scores_of(each, held_out, values)["mAP50-95"] for each in detectors)
+            held_out, *(scores_of(each, held_out, values, frame)["mAP50-95"] for each in detectors)
         )
         if cost.in_float - cost.in_int8 > max_loss:
             raise UserError(

@@ -1,16 +1,19 @@
 """What compression costs and gains: accuracy on validation images, and time."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
 from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.datasets.formats.reading import has_outlines
 from sar_aircraft.datasets.splits import Split
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.errors import UserError
-from sar_aircraft.evaluation.scores import score
+from sar_aircraft.evaluation.scores import in_label_frame, score
 from sar_aircraft.inference.backends import Backend
 from sar_aircraft.inference.detector import Detector
 from sar_aircraft.inference.metadata import ModelMetadata
@@ -20,25 +23,37 @@ SCORED_FROM = 0.01
 _TIMED_SIDE, _WARM_UPS = 640, 2
 
 
-def held_out_splits(checkpoint: Checkpoint, data: Path, rotated: bool) -> tuple[Split, Split]:
+class LabelFrame(NamedTuple):
+    """How a data set labels its objects: with what offset in pixels, and whether rotated."""
+
+    offset: Sequence[float] = (0.0, 0.0)
+    rotated: bool = True
+
+
+def held_out_splits(
+    checkpoint: Checkpoint, data: Path, rotated: bool
+) -> tuple[Split, Split, LabelFrame]:
     """The training split, to calibrate on, and the validation split, to measure on."""
-    labels = read_labels(data, rotated=rotated)
+    labels = read_labels(data, rotated=rotated, or_upright=True)
     checkpoint.require_classes(labels.classes_seen(), labels.root)
     splits = checkpoint.splits_of(labels)
     held_out = splits["val"].samples if "val" in splits else []
     if "train" not in splits or not any(sample.objects for sample in held_out):
         raise UserError(f"{data}: compression needs training images, and val images with objects.")
-    return splits["train"], splits["val"]
+    frame = LabelFrame(checkpoint.label_offset(labels).tolist(), has_outlines(labels))
+    return splits["train"], splits["val"], frame
 
 
-def scores_of(detector: Detector, split: Split, values: str = "auto") -> dict[str, float]:
-    classes = detector.metadata.classes
-    results = (
-        detector.detect(sample.source, min_score=SCORED_FROM, values=values)
-        for sample in split.samples
-    )
-    found = [Detections(each.boxes, each.scores, each.labels, each.rotated) for each in results]
-    truths = [sample.truth(classes, detector.metadata.rotated) for sample in split.samples]
+def scores_of(
+    detector: Detector, split: Split, values: str = "auto", frame: LabelFrame | None = None
+) -> dict[str, float]:
+    classes, frame = detector.metadata.classes, frame or LabelFrame()
+    rotated, found = detector.metadata.rotated and frame.rotated, []
+    for sample in split.samples:
+        result = detector.detect(sample.source, min_score=SCORED_FROM, values=values)
+        true = Detections(result.boxes, result.scores, result.labels, result.rotated)
+        found.append(in_label_frame(true, frame.offset, (sample.width, sample.height), rotated))
+    truths = [sample.truth(classes, rotated) for sample in split.samples]
     return score(truths, found, classes).summary()
 
 

@@ -22,6 +22,7 @@ FORMAT_VERSION = 3
 _VERSION_FOR_ONE_SET = 2
 LAST, BEST = "last.pth", "best.pth"
 OFFSET_KEY = "bbox_head.label_offset"
+_DEFAULT_STRIDE = 8
 
 
 def read_plain(path: Path) -> dict[str, Any]:
@@ -74,7 +75,7 @@ class Checkpoint:
                 ModelInput(**meta["model_input"]),
                 Coverage(**meta["coverage"]),
                 int(meta["split_seed"]),
-                _recorded_sets(meta),
+                recorded_sets(meta),
                 float(meta["threshold"]),
                 content,
             )
@@ -106,10 +107,11 @@ class Checkpoint:
 
         It is zero for a set that the model was not trained on, and for a head that learns none.
         """
-        if (offsets := stored_offsets(self.content)) is None:
+        learnt = self.content["state_dict"].get(OFFSET_KEY)
+        if learnt is None or (index := self.set_index(labels)) is None:
             return np.zeros(2)
-        index = self.set_index(labels)
-        return np.zeros(2) if index is None else offsets[index] / self.coverage.scale
+        stride = self.model["bbox_head"].get("stride", _DEFAULT_STRIDE)
+        return learnt.view(-1, 2)[index].double().numpy() * stride / self.coverage.scale
 
     def splits_of(self, labels: LabelSet, seed: int | None = None) -> dict[str, Split]:
         """The set's splits, as they were in training if it is the same set and seed."""
@@ -136,14 +138,15 @@ class Checkpoint:
             )
 
 
-def _recorded_sets(meta: Mapping[str, Any]) -> tuple[Members, ...]:
-    return tuple(dict(each["split"]) for each in meta.get("sets") or [meta])
+def recorded_sets(meta: Mapping[str, Any]) -> tuple[Members, ...]:
+    """The splits of each data set in a checkpoint's `meta`. A foreign one has a set with none."""
+    return tuple(dict(each.get("split") or {}) for each in meta.get("sets") or [meta])
 
 
 def remembered_split(meta: Mapping[str, Any]) -> Members:
-    """The splits of all the data sets in a checkpoint's `meta`. It is empty for a foreign one."""
+    """The splits of all the data sets in a checkpoint's `meta`, together."""
     joined: dict[str, list[int]] = {}
-    for members in _recorded_sets(meta) if meta.keys() & {"sets", "split"} else ():
+    for members in recorded_sets(meta):
         for name, keys in members.items():
             joined.setdefault(name, []).extend(keys)
     return joined
@@ -155,14 +158,6 @@ def recognise_set(sets: Sequence[Members], samples: Sequence[Sample]) -> int | N
     recorded = [{key for name in SPLITS for key in each.get(name, ())} for each in sets]
     best = max(recorded, key=lambda each: (len(each & keys), -len(each)))
     return recorded.index(best) if best & keys else None
-
-
-def stored_offsets(content: Mapping[str, Any]) -> np.ndarray | None:
-    """Each training set's label offset in the model's pixels, if the head learns them."""
-    if (cells := content["state_dict"].get(OFFSET_KEY)) is None:
-        return None
-    stride = content["meta"]["model"]["bbox_head"].get("stride", 8)
-    return cells.reshape(-1, 2).double().numpy() * stride
 
 
 def describe(

@@ -55,7 +55,9 @@ class DetectionMetric(BaseMetric):
         for name, own in groupby(results, key=lambda result: result[1]):
             _, _, truths, found = zip(*own, strict=True)
             matches[name] = Matches.of(truths, found, self.dataset_meta["classes"])
-        threshold = best_threshold([*matches.values()]) if self.threshold is None else self.threshold
+        threshold = (
+            best_threshold([*matches.values()]) if self.threshold is None else self.threshold
+        )
         scores = {name: each.scores(threshold) for name, each in matches.items()}
         figures = mean_summary([*scores.values()]) | {"threshold": threshold}
         if len(scores) > 1:

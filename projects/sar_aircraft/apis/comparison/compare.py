@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,22 @@ from mmengine.device import get_device
 from sar_aircraft.apis import work_dir
 from sar_aircraft.apis.comparison import workers
 from sar_aircraft.apis.comparison.plan import Conditions, Run, load_configs, plan_runs
-from sar_aircraft.apis.comparison.results_table import Entry, save_results_tables
+from sar_aircraft.apis.comparison.results_table import Entry, save_results_tables, save_table_by_set
 from sar_aircraft.apis.comparison.speed import measure_costs
+from sar_aircraft.apis.data_sets import (
+    DataSet,
+    file_for_set,
+    read_data_sets,
+    require_rotated_labels,
+)
+from sar_aircraft.apis.fitting import classes_of
 from sar_aircraft.datasets.audit.findings import seen_regions
 from sar_aircraft.datasets.audit.links import group_numbers
 from sar_aircraft.datasets.audit.search import find_links
 from sar_aircraft.datasets.class_names import AIRCRAFT_TYPES
-from sar_aircraft.datasets.formats import read_labels
-from sar_aircraft.datasets.labels import LabelSet
+from sar_aircraft.datasets.labels import LabelSet, Sample
 from sar_aircraft.datasets.splits import make_splits, split_to_score
+from sar_aircraft.engine.config import config_from
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.bootstrap import DRAWS, draw_scores
 from sar_aircraft.evaluation.results import read_results
@@ -31,18 +39,17 @@ from sar_aircraft.models.description import is_rotated
 
 
 class _Scorer:
-    """Scores results files on the one split that all runs share."""
+    """Scores results files on the one split of a data set that all runs share."""
 
     def __init__(
-        self, labels: LabelSet, classes: Sequence[str], seed: int, rotated: bool, split: str | None
+        self, data: DataSet, classes: Sequence[str], trained: Sequence[Sample], split: str | None
     ) -> None:
-        splits = make_splits(labels, seed)
-        self.split, self.classes = split_to_score(splits, split), classes
-        self.trained = splits["train"].samples if "train" in splits else []
-        self._ids = labels.coco_category_ids.get(self.split.name, {})
+        self.data, self.classes, self.trained = data, classes, trained
+        self.split = split_to_score(data.splits, split)
+        self._ids = data.labels.coco_category_ids.get(self.split.name, {})
         samples = self.split.samples
-        self._truths = [sample.truth(classes, rotated) for sample in samples]
-        self._seen = seen_regions(self.trained, samples)
+        self._truths = [sample.truth(classes, data.rotated) for sample in samples]
+        self._seen = seen_regions(trained, samples, data.bands)
         self._groups = group_numbers(len(samples), find_links(samples))
 
     def entry(self, name: str, files: Sequence[Path], cost: Mapping[str, Any]) -> Entry:
@@ -72,15 +79,18 @@ def compare(
         raise UserError(
             "Some configs give rotated boxes and some upright ones. Compare them apart."
         )
-    rotated = rotated or kinds.pop()
-    labels = read_labels(conditions.data, rotated=rotated)
     first = next(iter(configs.values()), None)
-    classes = labels.classes(first.data.classes if first else AIRCRAFT_TYPES)
-    scorer = _Scorer(labels, classes, first.data.split_seed if first else 0, rotated, split)
+    scorers = _scorers(first, conditions, rotated or kinds.pop(), split)
     # Before the training, so that a faulty file costs no hours.
-    others = [scorer.entry(name, files, {}) for name, files in peers.items()]
+    others = {
+        key: [
+            scorer.entry(name, [file_for_set(file, key) for file in files], {})
+            for name, files in peers.items()
+        ]
+        for key, scorer in scorers.items()
+    }
     with work_dir.claim(folder, (), or_next=False, advice=""):
-        _require_same_data(labels, folder)
+        _require_same_data([scorer.data.labels for scorer in scorers.values()], folder)
         runs = plan_runs(configs, conditions.seeds, folder, split)
         waiting = [run for run in runs if not workers.is_done(run)]
         say(f"{len(waiting)} of {len(runs)} runs to do. Each has its output.log under {folder}.")
@@ -100,18 +110,45 @@ def compare(
             if (own := [run for run in runs if run.name == name and run not in faults])
         }
         trained = {name: (configs[name], own[0].checkpoint) for name, own in done.items()}
-        entries = [
-            scorer.entry(name, [run.results for run in done[name]], cost)
-            for name, cost in measure_costs(trained, scorer.split.samples).items()
-        ]
-        if entries := entries + others:
-            say("\n" + save_results_tables(entries, _method(first, scorer, entries[0]), folder))
+        entries, texts = {}, {}
+        for key, scorer in scorers.items():
+            entries[key] = [
+                scorer.entry(name, [run.results(key) for run in done[name]], cost)
+                for name, cost in measure_costs(trained, scorer.data, scorer.split.samples).items()
+            ] + others[key]
+            if entries[key]:
+                method = _method(first, scorer, entries[key][0])
+                own_folder = folder / "sets" / key if key else folder
+                texts[key] = save_results_tables(entries[key], method, own_folder)
+        if len(texts) > 1:
+            texts = {"Scores by set": save_table_by_set(entries, folder)} | texts
+            report = "\n".join(f"# {title}\n\n{text}" for title, text in texts.items())
+            atomic_write_text(folder / "report.md", report)
+            say("\n" + report)
+        elif texts:
+            say("\n" + texts[""])
     return faults
 
 
-def _require_same_data(labels: LabelSet, folder: Path) -> None:
+def _scorers(
+    cfg: Config | None, conditions: Conditions, rotated: bool, split: str | None
+) -> dict[str, _Scorer]:
+    """By the data set's name, which is empty if there is only one."""
+    plain = {"root": conditions.data, "classes": AIRCRAFT_TYPES, "split_seed": 0}
+    cfg = cfg or config_from({"data": plain}, None)
+    sets = read_data_sets(cfg, rotated=rotated)
+    if rotated:
+        require_rotated_labels(sets)
+    seed = cfg.data.split_seed
+    sets = [replace(s, splits=make_splits(s.labels, seed, bands=s.bands)) for s in sets]
+    classes = classes_of([each.labels for each in sets], cfg.data.classes)
+    trained = [s for each in sets if "train" in each.splits for s in each.splits["train"].samples]
+    return {s.name * (len(sets) > 1): _Scorer(s, classes, trained, split) for s in sets}
+
+
+def _require_same_data(sets: Sequence[LabelSet], folder: Path) -> None:
     digest = hashlib.sha256()
-    for split, samples in sorted(labels.splits.items()):
+    for split, samples in (item for labels in sets for item in sorted(labels.splits.items())):
         for sample in samples:
             names = [found.name for found in sample.objects]
             digest.update(f"{split} {content_key(sample.image)} {names}".encode())
@@ -119,8 +156,8 @@ def _require_same_data(labels: LabelSet, folder: Path) -> None:
     path = folder / "data.sha256"
     if path.exists() and path.read_text() != digest.hexdigest() and any(folder.glob("*/*/*.pth")):
         raise UserError(
-            f"{folder}: its runs were trained on other images or labels than {labels.root} has "
-            "now. Give another --work-dir."
+            f"{folder}: its runs were trained on other images or labels than "
+            f"{' with '.join(str(each.root) for each in sets)} has now. Give another --work-dir."
         )
     atomic_write_text(path, digest.hexdigest())
 

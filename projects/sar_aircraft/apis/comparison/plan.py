@@ -9,6 +9,7 @@ from typing import Any
 from mmengine import Config
 
 from sar_aircraft.apis.config import load_config
+from sar_aircraft.apis.data_sets import Roots, roots_of, set_roots
 from sar_aircraft.engine.config import config_text, find_config
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import atomic_write_text
@@ -35,15 +36,19 @@ class Run:
         return self.folder / "best.pth"
 
     @property
-    def results(self) -> Path:
-        return self.folder / (self.split or "test") / "detections.json"
+    def test_folder(self) -> Path:
+        return self.folder / (self.split or "test")
+
+    def results(self, set_name: str = "") -> Path:
+        """`set_name` is empty where there is one data set."""
+        return self.test_folder / set_name / "detections.json"
 
 
 @dataclass(frozen=True)
 class Conditions:
     """What every run shares."""
 
-    data: Path
+    data: Roots
     seeds: Sequence[int]
     epochs: int | None
     minutes: float | None
@@ -76,7 +81,8 @@ def _load(name: str, conditions: Conditions) -> Config:
     cfg = load_config(name, conditions.options, conditions.recipe)
     if is_recognizer(cfg.model):
         raise UserError(f"{name}: is a recogniser, and `compare` takes detectors.")
-    cfg.data.root = str(conditions.data.expanduser().resolve())
+    set_roots(cfg, conditions.data)
+    set_roots(cfg, [Path(root).resolve() for root in roots_of(cfg)])
     if conditions.epochs is not None:
         cfg.train_cfg.update(max_epochs=conditions.epochs, minutes=None)
         cfg.train_cfg.pop("max_iters", None)

@@ -105,14 +105,8 @@ def save_results_tables(entries: Sequence[Entry], method: str, folder: Path) -> 
     }
     report = [method, ""]
     for stem, (title, rows) in tables.items():
-        named = list(zip((entry.name for entry in entries), rows, strict=True))
-        shown = [["Model", *rows[0]], *([n, *(c.text for c in row.values())] for n, row in named)]
-        header = [key + suffix for key, cell in rows[0].items() for suffix in cell.numbers]
-        numbers = [[name, *_numbers(row)] for name, row in named]
-        atomic_write_text(folder / f"{stem}.md", as_markdown(shown))
-        atomic_write_text(folder / f"{stem}.tex", as_latex(shown))
-        atomic_write_text(folder / f"{stem}.csv", as_csv([["Model", *header], *numbers]))
-        report += [f"## {title}", "", as_markdown(shown)]
+        shown = _save_table([entry.name for entry in entries], rows, folder, stem)
+        report += [f"## {title}", "", shown]
     atomic_write_text(folder / "report.md", text := "\n".join(report))
 
     plots.plot_mean_curves({entry.name: entry.seeds for entry in entries}, folder / "pr_curves.png")
@@ -124,6 +118,31 @@ def save_results_tables(entries: Sequence[Entry], method: str, folder: Path) -> 
     if timed:
         plots.plot_accuracy_against_latency(timed, folder / "accuracy_latency.png")
     return text
+
+
+def save_table_by_set(sets: Mapping[str, Sequence[Entry]], folder: Path) -> str:
+    """Each model's scores on each data set, and their mean over the sets. Gives the Markdown."""
+    names, rows = [], []
+    for entries in zip(*sets.values(), strict=True):
+        values = [{figure: entry.values(figure) for figure in FIGURES} for entry in entries]
+        mean = {f: np.mean([each[f] for each in values], axis=0).tolist() for f in FIGURES}
+        for name, own in zip([*sets, "mean"], [*values, mean], strict=True):
+            names.append(entries[0].name)
+            rows.append({"Set": Cell(name, {"": name})} | {f: _mean(own[f]) for f in FIGURES})
+    return _save_table(names, rows, folder, "sets")
+
+
+def _save_table(
+    names: Sequence[str], rows: Sequence[Mapping[str, Cell]], folder: Path, stem: str
+) -> str:
+    named = list(zip(names, rows, strict=True))
+    shown = [["Model", *rows[0]], *([n, *(c.text for c in row.values())] for n, row in named)]
+    header = [key + suffix for key, cell in rows[0].items() for suffix in cell.numbers]
+    numbers = [[name, *_numbers(row)] for name, row in named]
+    atomic_write_text(folder / f"{stem}.md", as_markdown(shown))
+    atomic_write_text(folder / f"{stem}.tex", as_latex(shown))
+    atomic_write_text(folder / f"{stem}.csv", as_csv([["Model", *header], *numbers]))
+    return as_markdown(shown)
 
 
 def _numbers(row: Mapping[str, Cell]) -> list[float | str]:

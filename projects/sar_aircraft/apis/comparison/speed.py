@@ -12,6 +12,7 @@ from mmengine.dataset import pseudo_collate
 from mmengine.device import get_device
 from mmengine.registry import DATASETS
 
+from sar_aircraft.apis.data_sets import DataSet
 from sar_aircraft.apis.dataloaders import complete_eval_loader
 from sar_aircraft.apis.prepare import fitted_to
 from sar_aircraft.datasets.image_set import ImageSet
@@ -29,14 +30,14 @@ class _Loaded(NamedTuple):
 
 
 def measure_costs(
-    models: Mapping[str, tuple[Config, Path]], samples: list[Sample]
+    models: Mapping[str, tuple[Config, Path]], data: DataSet, samples: list[Sample]
 ) -> dict[str, dict[str, Any]]:
     """In float32 on PyTorch, one image at a time, from prepared pixels to suppressed boxes.
 
     The models take turns on each image, so that a machine whose speed drifts slows them all alike.
     """
     chosen = samples[:: max(1, len(samples) // _IMAGES)][:_IMAGES]
-    loaded = {name: _load(cfg, path, chosen) for name, (cfg, path) in models.items()}
+    loaded = {name: _load(cfg, path, data, chosen) for name, (cfg, path) in models.items()}
     seconds = np.zeros((len(chosen), 1 + _TURNS, len(loaded)))
     for image, turn in np.ndindex(seconds.shape[:2]):
         for column, (model, batches, _) in enumerate(loaded.values()):
@@ -52,13 +53,13 @@ def measure_costs(
     }
 
 
-def _load(cfg: Config, path: Path, samples: list[Sample]) -> _Loaded:
+def _load(cfg: Config, path: Path, data: DataSet, samples: list[Sample]) -> _Loaded:
     checkpoint = Checkpoint.read(path)
     cfg = fitted_to(cfg, checkpoint)
     model: Any = build_model(cfg.model, path).to(memory_format=torch.channels_last)
     checkpoint.load_weights(model)
     size = measure_size(model, cfg.model_input)
-    reading = {"pixel_values": cfg.data.pixel_values, "bands": cfg.data.bands}
+    reading: dict[str, Any] = {"pixel_values": data.pixel_values, "bands": data.bands}
     images = ImageSet(samples, checkpoint.classes, checkpoint.model_input, **reading)
     complete_eval_loader(cfg, "test_dataloader", [{}])
     dataset = DATASETS.build({**cfg.test_dataloader.dataset, "images": images})

@@ -19,13 +19,13 @@ _children: set[subprocess.Popen[bytes]] = set()
 
 
 def is_done(run: Run) -> bool:
-    return run.results.with_name(METRICS_FILE).exists()
+    return (run.test_folder / METRICS_FILE).exists()
 
 
 def carry_out(run: Run, threads: int) -> str | None:
     split = ("--split", run.split) if run.split else ()
     commands: list[Sequence[object]] = [
-        ("test", run.config, run.checkpoint, "--work-dir", run.results.parent, "--no-audit", *split)
+        ("test", run.config, run.checkpoint, "--work-dir", run.test_folder, "--no-audit", *split)
     ]
     # With no validation, this checkpoint is written once, at the end.
     if not run.checkpoint.exists():

@@ -12,11 +12,12 @@ from mmengine import Config
 from mmengine.device import get_device
 
 from sar_aircraft.apis import work_dir
+from sar_aircraft.apis.data_sets import DataSet, read_data_sets
 from sar_aircraft.apis.prepare import fitted_to
 from sar_aircraft.apis.train import train
 from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.datasets.splits import Split
-from sar_aircraft.deploy.measures import held_out_splits, milliseconds, scores_of
+from sar_aircraft.deploy.measures import LabelFrame, held_out_splits, milliseconds, scores_of
 from sar_aircraft.deploy.pruning.channels import Pruned, Pruner, losses_after
 from sar_aircraft.deploy.quantize import calibration_tiles
 from sar_aircraft.engine.checkpoint import BEST, LAST, Checkpoint, read_plain, write_plain
@@ -32,7 +33,6 @@ from sar_aircraft.models.dense import DenseDetector, least_side
 from sar_aircraft.models.description import (
     build_model,
     count_gflops,
-    is_rotated,
     measure_size,
     nested_dicts,
 )
@@ -55,6 +55,13 @@ class Request(NamedTuple):
     minutes: float | None = None
 
 
+class _Part(NamedTuple):
+    data: DataSet
+    training: Split
+    held_out: Split
+    frame: LabelFrame
+
+
 def prune(cfg: Config, model: str | Path, request: Request, say: Say = print) -> Path:
     """Returns the new checkpoint. `cfg` is the one that `model` was trained with."""
     checkpoint = Checkpoint.read(model)
@@ -67,9 +74,14 @@ def prune(cfg: Config, model: str | Path, request: Request, say: Say = print) ->
             "compact models can, without deformable convolution or R3Det's head."
         )
     checkpoint.load_weights(network)
-    training, held_out = held_out_splits(checkpoint, Path(cfg.data.root), is_rotated(cfg.model))
+    parts = []
+    for data in read_data_sets(cfg):
+        training, held_out, frame = held_out_splits(checkpoint, Path(data.root), data.rotated)
+        if data.label_offset is not None:
+            frame = frame._replace(offset=data.label_offset)
+        parts.append(_Part(data, training, held_out, frame))
     network.to(get_device(), memory_format=torch.channels_last)
-    pruner = Pruner(network, _calibration_images(cfg, network, training), request.scope)
+    pruner = Pruner(network, _calibration_images(cfg, network, parts), request.scope)
 
     given = cfg.get("work_dir")
     first = Path(given or Path("work_dirs", f"{Path(cfg.filename).stem}_pruned"))
@@ -96,7 +108,7 @@ def prune(cfg: Config, model: str | Path, request: Request, say: Say = print) ->
     stages = {"Before": checkpoint.path, "Reconstructed": folder / RECONSTRUCTED}
     if request.epochs != 0:
         stages["Fine-tuned"] = _fine_tune(cfg, folder, request, goes_on) / BEST
-    table = _summary(stages, held_out, cfg.data.pixel_values)
+    table = _summary(stages, parts)
     atomic_write_text(folder / _SUMMARY, table)
     say(f"\n{table}")
     return [*stages.values()][-1]
@@ -109,16 +121,17 @@ def _is_unfinished(folder: Path, job: list[Any]) -> bool:
     return read_plain(folder / RECONSTRUCTED).get("pruning_job") == job
 
 
-def _calibration_images(cfg: Config, network: Any, training: Split) -> torch.Tensor:
+def _calibration_images(cfg: Config, network: Any, parts: list[_Part]) -> torch.Tensor:
     side = max(_TILE_SIDE, least_side(network))
     affordable = _CALIBRATION_GFLOPS / count_gflops(network.cpu(), cfg.model_input.channels, side)
     count = int(np.clip(affordable, _FEWEST_TILES, _MOST_TILES))
-    model_input, reading = (
-        ModelInput(**cfg.model_input),
-        (cfg.data.pixel_values, False, cfg.data.bands),
-    )
-    images = ImageSet(training.samples, tuple(cfg.data.classes), model_input, *reading)
-    tiles = np.concatenate(calibration_tiles(images, count, side))
+    model_input, classes, some = ModelInput(**cfg.model_input), tuple(cfg.data.classes), []
+    for data, training, *_ in parts:
+        images = ImageSet(
+            training.samples, classes, model_input, data.pixel_values, bands=data.bands
+        )
+        some += calibration_tiles(images, max(1, count // len(parts)), side)
+    tiles = np.concatenate(some)
     scaling = network.to(get_device()).data_preprocessor
     return (torch.from_numpy(tiles).to(get_device()).movedim(3, 1) - scaling.mean) / scaling.std
 
@@ -160,13 +173,18 @@ def _fine_tune(cfg: Config, folder: Path, request: Request, goes_on: bool) -> Pa
     return train(cfg).folder
 
 
-def _summary(stages: dict[str, Path], held_out: Split, values: str) -> str:
+def _summary(stages: dict[str, Path], parts: list[_Part]) -> str:
     rows = []
     for stage, path in stages.items():
         checkpoint, backend = Checkpoint.read(path), TorchBackend(path, get_device())
         size = measure_size(build_model(checkpoint.model, path), vars(checkpoint.model_input))
-        scores = scores_of(Detector(backend.metadata, backend), held_out, values)
-        figures = (size["parameters"] / 1e6, size["gflops"], scores["mAP50"], scores["mAP50-95"])
+        detector = Detector(backend.metadata, backend)
+        scores = [scores_of(detector, p.held_out, p.data.pixel_values, p.frame) for p in parts]
+        means = (np.mean([each[name] for each in scores]) for name in ("mAP50", "mAP50-95"))
+        figures = (size["parameters"] / 1e6, size["gflops"], *means)
         rows.append([stage, *(f"{figure:.3f}" for figure in figures)])
     header = ["Stage", "Parameters (M)", "GFLOPs", "mAP50", "mAP50-95"]
-    return f"{as_markdown([header, *rows])}\nScored on the {held_out}\n"
+    scored = f"Scored on the {parts[0].held_out}"
+    if parts[1:]:
+        scored = "The mean over " + " and ".join(f"{p.data.name}'s {p.held_out}" for p in parts)
+    return f"{as_markdown([header, *rows])}\n{scored}\n"

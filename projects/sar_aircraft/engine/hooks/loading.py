@@ -2,12 +2,18 @@
 
 from typing import Any
 
+import torch
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
-from sar_aircraft.datasets.image_set import image_sets_of
+from sar_aircraft.datasets.image_set import ImageSet, image_sets_of
 from sar_aircraft.datasets.splits import fingerprint
-from sar_aircraft.engine.checkpoint import transferable_weights
+from sar_aircraft.engine.checkpoint import (
+    OFFSET_KEY,
+    recognise_set,
+    recorded_sets,
+    transferable_weights,
+)
 from sar_aircraft.models.description import unwrapped
 
 
@@ -46,7 +52,10 @@ class ResumeHook(Hook):
 
 @HOOKS.register_module()
 class FineTuneHook(Hook):
-    """Lets `load_from` name a model that has other classes, or grey input in place of colour."""
+    """Lets `load_from` name a model that has other classes, or grey input in place of colour.
+
+    A data set that the model was trained on keeps its label offset. A new one starts with none.
+    """
 
     priority = "HIGHEST"  # Before other hooks read the checkpoint.
 
@@ -56,6 +65,17 @@ class FineTuneHook(Hook):
         network, source = unwrapped(runner.model), runner.cfg.get("load_from")
         offered = checkpoint.get("state_dict", checkpoint)
         taken, share = transferable_weights(offered, network, source)
+        if OFFSET_KEY in offered and OFFSET_KEY in network.state_dict():
+            sets = image_sets_of(runner.train_dataloader.dataset)
+            taken[OFFSET_KEY] = _offsets_for(sets, offered[OFFSET_KEY], checkpoint.get("meta", {}))
         checkpoint.clear()
         checkpoint["state_dict"] = network.state_dict() | taken
         runner.logger.info(f"Took {share:.1%} of the weights from {source}")
+
+
+def _offsets_for(sets: list[ImageSet], learnt: torch.Tensor, meta: dict[str, Any]) -> torch.Tensor:
+    recorded, offsets = recorded_sets(meta), torch.zeros(len(sets), 2)
+    for row, images in zip(offsets, sets, strict=True):
+        if (index := recognise_set(recorded, images.samples)) is not None:
+            row[:] = learnt.view(-1, 2)[index]
+    return offsets.flatten()
