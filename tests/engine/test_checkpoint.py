@@ -7,7 +7,12 @@ import torch
 from builders import FAST, only_message, run, train
 from mmengine.runner import CheckpointLoader
 
-from sar_aircraft.engine.checkpoint import Checkpoint, read_plain, transferable_weights
+from sar_aircraft.engine.checkpoint import (
+    FORMAT_VERSION,
+    Checkpoint,
+    read_plain,
+    transferable_weights,
+)
 from sar_aircraft.models import CompactBackbone
 
 
@@ -56,7 +61,7 @@ def test_a_cut_foreign_or_newer_file_says_which(trained, tmp_path, capsys):
     content = read_plain(trained / "best.pth")
     (tmp_path / "cut.pth").write_bytes((trained / "best.pth").read_bytes()[:999])
     torch.save({"state_dict": content["state_dict"]}, tmp_path / "foreign.pth")
-    content["meta"]["sar_aircraft_format"] += 1
+    content["meta"]["sar_aircraft_format"] = FORMAT_VERSION + 1
     torch.save(content, tmp_path / "newer.pth")
     for name, says in (("cut", "damaged"), ("foreign", "--from"), ("newer", "Upgrade")):
         assert run("info", tmp_path / f"{name}.pth") == 1
