@@ -4,7 +4,7 @@ _base_ = "aircraft.py"
 # `size` also sets the sizes of Mosaic and YOLOv5RandomAffine.
 model_input = dict(channels=3, size=640, scale=None, despeckle=0, log_scale=False)
 
-load = [dict(type="LoadScene"), dict(type="LoadAnnotations", with_bbox=True)]
+load = [dict(type="LoadScene", resize=True), dict(type="LoadAnnotations", with_bbox=True)]
 finish = [
     dict(type="mmdet.RandomFlip", prob=0.5),
     dict(type="mmdet.PackDetInputs", meta_keys=("img_id", "img_path", "ori_shape", "img_shape")),

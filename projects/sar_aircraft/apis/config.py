@@ -30,6 +30,8 @@ _OPTIONAL_KEYS = frozenset(
 _DATA_DEFAULTS = {"split_seed": 0, "pixel_values": "auto"} | dict.fromkeys(
     ("bands", "resolution", "label_offset")
 )
+# To mmengine, None for one of these does not mean its default.
+_ABSENT_BY_DEFAULT = ("default_hooks.runtime_info", "env_cfg.mp_cfg.mp_start_method")
 _MODEL_KEYS = ("model", "load_from", "work_dir")
 _RENAMED_HOOKS = {
     "WholeCheckpointHook": "AtomicCheckpointHook",
@@ -132,6 +134,9 @@ def _undo_fitting(cfg: Config) -> None:
     for key, asked, value in reversed(cfg.pop("fitted", ())):
         if _value_at(cfg, key) == value:  # Else the user has changed it since.
             _set_at(cfg, key, asked)
+            if asked is None and key in _ABSENT_BY_DEFAULT:
+                parent, _, name = key.rpartition(".")
+                del _value_at(cfg, parent)[name]
 
 
 def _value_at(cfg: Any, key: str) -> Any:

@@ -15,6 +15,7 @@ from sar_aircraft.apis.fitting import takes_stacked_batches
 from sar_aircraft.apis.stock import innermost_dataset, type_name
 from sar_aircraft.datasets.packed_crops import PackedCrops
 from sar_aircraft.datasets.splits import Split
+from sar_aircraft.datasets.whole_images import WholeImages
 from sar_aircraft.errors import UserError
 from sar_aircraft.models.description import nested_dicts
 
@@ -62,6 +63,8 @@ def complete_train_loader(cfg: Config, images: Sequence[dict[str, Any]]) -> None
         loader.setdefault("batch_size", None)
     elif any(entry["rotated"] for entry in images):
         raise UserError(f"{cfg.filename}: rotated boxes need the fast recipe's PackedCrops.")
+    if issubclass(kind, WholeImages):
+        dataset.cache_dir = cfg.get("work_dir")
     if getattr(kind, "makes_batches", False):
         loader.collate_fn = {"type": "already_collated"}
         if not packs_crops:
@@ -95,7 +98,7 @@ def _one_or_all(images: Sequence[dict[str, Any]]) -> Any:
 
 
 def _complete(cfg: Config, name: str, first: Mapping[str, Any], *, keeps_workers: bool) -> None:
-    loader, on_cpu = cfg[name], get_device() == "cpu"
+    loader, on_cpu = cfg[name], get_device() in ("cpu", "mps")  # Apple's GPU shares its memory.
     cores = max(1, (os.cpu_count() or 1) // get_world_size())
     if (workers := loader.get("num_workers", 0)) == "auto":
         workers = 0 if on_cpu else 8  # On a CPU, workers only take cores from the network.

@@ -1,6 +1,7 @@
 """Complete what a config says about running: precision, schedule, hooks and metrics."""
 
 import math
+import sys
 from typing import Any
 
 from mmengine import Config
@@ -38,6 +39,10 @@ def choose_precision(cfg: Config) -> None:
     if wanted == "auto":
         wanted = device == "cuda" or has_fast_bfloat16(device)
     wrapper = "OptimWrapper"
+    if wanted and device == "mps":
+        raise UserError(
+            "Mixed precision is for CUDA and the CPU. With --device mps, set amp=False."
+        )
     if wanted:
         in_bfloat16 = device == "cpu" or has_fast_bfloat16(device)
         wrapper = "Bfloat16OptimWrapper" if in_bfloat16 else "AmpOptimWrapper"
@@ -81,6 +86,11 @@ def complete_hooks(cfg: Config) -> None:
     hooks.setdefault("checkpoint", None)  # Else mmengine adds one that saves every epoch.
     if cfg.train_cfg.get("minutes") and type_name(hooks.checkpoint) == "CheckpointHook":
         hooks.checkpoint.setdefault("max_keep_ckpts", 3)  # The number of epochs is unknown.
+    if get_device() != "cpu" and "runtime_info" not in hooks:
+        # The losses must be there whenever the logger prints them.
+        interval = math.gcd(10, (hooks.get("logger") or {}).get("interval", 10))
+        deferred = {"type": "DeferredLossHook", "interval": interval}
+        set_fitted(cfg, "default_hooks.runtime_info", deferred)
     if options := cfg.get("compile"):
         set_fitted(cfg, "compile", False)
         given = {} if options is True else dict(options)
@@ -105,6 +115,10 @@ def complete_evaluator(cfg: Config, stage: str, threshold: float | None = None) 
 
 
 def complete_environment(cfg: Config) -> None:
+    if get_device() == "mps" or sys.platform == "darwin":  # Apple's libraries break in a fork.
+        cfg.setdefault("env_cfg", {})
+        cfg.env_cfg.setdefault("mp_cfg", {})
+        set_fitted(cfg, "env_cfg.mp_cfg.mp_start_method", "spawn")
     if cfg.get("visualizer"):
         cfg.visualizer.pop("name", None)  # Runs in one process would share one by that name.
     if not cfg.get("model_wrapper_cfg"):

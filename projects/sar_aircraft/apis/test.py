@@ -21,6 +21,7 @@ from sar_aircraft.datasets.image_set import reading_once
 from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.datasets.splits import Split, narrowed, split_to_score
 from sar_aircraft.engine.checkpoint import OFFSET_KEY, Checkpoint
+from sar_aircraft.engine.device import using_device
 from sar_aircraft.engine.distributed import join_processes
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.report import METRICS_FILE, Report, SetReports, Unscored
@@ -45,6 +46,7 @@ def evaluate(
     only: Path | None = None,
     audit: bool = True,
     launcher: str = "none",
+    device: str = "auto",
 ) -> tuple[Outcome, Path] | None:
     """Score a checkpoint, and write its figures and plots. Only the main process gets a result.
 
@@ -62,6 +64,7 @@ def evaluate(
         only: A file that lists the images to score.
         audit: Also score the objects that training images show, and the others, apart.
         launcher: mmengine's, for testing in several processes.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. Defaults to `auto`: CUDA if any, else the CPU.
     """
     if is_recognizer(cfg.model) and (out or show_dir):
         raise UserError("--out and --show-dir are for detectors. Use `sar-aircraft recognize`.")
@@ -69,9 +72,9 @@ def evaluate(
         raise UserError(f"{out}: detections are written as COCO results; expected a .json name.")
     if out:
         require_replaceable(out, overwrite=overwrite)
-    join_processes(launcher)
     checkpoint = Checkpoint.read(model)
-    with reading_once():
+    with using_device(device, launcher), reading_once():
+        join_processes(launcher)
         fitted, sets = _read_sets(cfg, checkpoint, options)
         if only and sets[1:]:
             raise UserError("--only lists the images of one data set. Give that set to --data.")

@@ -1,5 +1,6 @@
 """Train a detector or a recogniser from a config."""
 
+import shutil
 import time
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -20,6 +21,7 @@ from sar_aircraft.datasets.image_cache import CACHE_FILES
 from sar_aircraft.datasets.image_set import reading_once
 from sar_aircraft.engine.checkpoint import BEST, LAST, Checkpoint
 from sar_aircraft.engine.config import config_text
+from sar_aircraft.engine.device import using_device
 from sar_aircraft.engine.distributed import join_processes
 from sar_aircraft.engine.loops import STARTED
 from sar_aircraft.errors import UserError, building
@@ -35,17 +37,20 @@ class Trained(NamedTuple):
     steps: int
 
 
-def train(cfg: Config, launcher: str = "none", started: float | None = None) -> Trained:
+def train(
+    cfg: Config, launcher: str = "none", started: float | None = None, device: str = "auto"
+) -> Trained:
     """Prepare a config, and run it in a work folder that no other run can take.
 
     Args:
         cfg: A config from `load_config`. Its `resume` may be True, or a checkpoint's path.
         launcher: mmengine's, for training in several processes. Defaults to `none`.
         started: The `time.monotonic()` from which a time budget counts. Defaults to now.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. Defaults to `auto`: CUDA if any, else the CPU.
     """
     started = started or time.monotonic()
-    join_processes(launcher)
-    with reading_once():
+    with using_device(device, launcher), reading_once():
+        join_processes(launcher)
         training_sets(cfg)  # A fault in the data should leave no work folder behind.
         with _work_folder(cfg) as folder:
             resumed = _checkpoint_to_resume(cfg, folder)
@@ -81,7 +86,10 @@ def train(cfg: Config, launcher: str = "none", started: float | None = None) -> 
 
 def _remove_caches(folder: Path) -> None:
     for cache in folder.glob(CACHE_FILES):
-        cache.unlink(missing_ok=True)
+        if cache.is_dir():
+            shutil.rmtree(cache, ignore_errors=True)
+        else:
+            cache.unlink(missing_ok=True)
 
 
 def _ready_runner(prepared: Config, launcher: str, started: float) -> Runner:

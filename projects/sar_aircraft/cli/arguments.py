@@ -81,6 +81,16 @@ def add_backend_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--backend", choices=BACKENDS, default="auto")
 
 
+def add_device_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device",
+        default="auto",
+        type=str.lower,
+        metavar="D",
+        help="cpu, cuda, cuda:N or mps; default: a CUDA GPU if there is one, and else the CPU",
+    )
+
+
 def add_vouching_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--config",
@@ -125,6 +135,7 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", help="a config file, or a bundled one such as fast/compact.py")
     add_config_arguments(parser, several_sets=True)
     add_bands_argument(parser)
+    add_device_argument(parser)
     parser.add_argument("--work-dir", type=Path, metavar="DIR", help="where results go")
     parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
     parser.add_argument("--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS)

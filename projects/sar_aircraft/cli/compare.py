@@ -5,6 +5,7 @@ from pathlib import Path
 from sar_aircraft.cli.arguments import (
     Commands,
     add_config_arguments,
+    add_device_argument,
     config_options,
     require_positive,
 )
@@ -46,7 +47,10 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument(
         "--rotated", action="store_true", help="score by rotated IoU, as for rotated configs"
     )
-    parser.add_argument("--jobs", type=int, default=1, help="runs at once on each machine's CPU")
+    parser.add_argument(
+        "--jobs", type=int, default=1, help="runs at once on each machine, spread over its GPUs"
+    )
+    add_device_argument(parser)
     parser.add_argument("--ray", metavar="ADDRESS", help="run on a Ray cluster, or on `local`")
     parser.set_defaults(run=run)
 
@@ -78,6 +82,7 @@ def run(args: argparse.Namespace) -> None:
         rotated=args.rotated,
         jobs=args.jobs,
         ray=args.ray,
+        device=args.device,
         say=say,
     )
     if faults:

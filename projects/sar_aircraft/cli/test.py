@@ -36,6 +36,7 @@ def run(args: argparse.Namespace) -> None:
         only=args.only,
         audit=not args.no_audit,
         launcher=args.launcher,
+        device=args.device,
     )
     if result:
         report, folder = result

@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
         if "auto_scale_lr" not in cfg:
             raise UserError(f"{args.config}: --auto-scale-lr needs auto_scale_lr.base_batch_size.")
         cfg.auto_scale_lr.enable = True
-    folder, steps = train(cfg, args.launcher, started)
+    folder, steps = train(cfg, args.launcher, started, args.device)
     if is_main_process():
         files = f"{folder / 'config.py'} {folder / 'best.pth'}"
         print(f"Trained for {steps} steps. To score it: sar-aircraft test {files}")

@@ -1,11 +1,14 @@
-"""All that adapts the OpenMMLab releases to today's torch. Import it before mmdet or mmyolo."""
+"""Adapts the OpenMMLab releases to today's Python and torch. Import it before mmdet or mmyolo."""
 
-from sar_aircraft.compat import mmcv_ops
+from sar_aircraft.compat import device, mmcv_ops, python
 
+python.install()
+device.install()
 mmcv_ops.install()
 
-from sar_aircraft.compat import checkpoint_loaders, config_paths, ssd  # noqa: E402
+from sar_aircraft.compat import checkpoint_loaders, config_paths, ssd, stems  # noqa: E402
 
 checkpoint_loaders.install()
 config_paths.install()
 ssd.install()
+stems.install()

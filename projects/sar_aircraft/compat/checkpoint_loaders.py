@@ -39,6 +39,8 @@ def _message_hub_globals() -> list[Any]:
 
 
 def load_file(filename: str | Path, map_location: Any = "cpu") -> Any:
+    if map_location == "mps":  # It cannot hold the float64 that a checkpoint may have.
+        map_location = "cpu"
     with torch.serialization.safe_globals(_message_hub_globals()):
         return torch.load(Path(filename).expanduser(), map_location, weights_only=True)
 

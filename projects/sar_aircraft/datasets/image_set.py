@@ -1,12 +1,14 @@
 """The images of one split, as a config names them and as one model reads them."""
 
+import copyreg
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from types import MappingProxyType
+from typing import Any, cast
 
 import numpy as np
 
@@ -24,6 +26,9 @@ from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.imagery.scene import ImageSource
+
+# Loader workers that are not forked get the labels by pickle, which refuses their `extras`.
+copyreg.pickle(cast(Any, MappingProxyType), lambda extras: (dict, (dict(extras),)))
 
 _already_read: ContextVar[dict[Any, LabelSet]] = ContextVar("already_read")
 

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from mmdet.structures import DetDataSample
 from mmengine.dataset import BaseDataset, Compose
 from mmengine.registry import DATASETS
 
+from sar_aircraft.datasets.decoded_images import DecodedImages
 from sar_aircraft.datasets.image_set import ImageSet, balancing_repeats
 from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.datasets.samplers.seeded import SampleRequest
@@ -35,6 +37,9 @@ class WholeImages(BaseDataset):
         leave_large: In test mode, do not read an image that is too large to go through the
             network whole, and mark its item `is_large`. `TiledValLoop` and `TiledTestLoop` scan
             those in tiles. Defaults to False.
+        cache: Keep each image in `cache_dir` once `LoadScene` has decoded it. Defaults to True.
+        cache_dir: `prepare_config` gives the work folder for training. Defaults to None, for no
+            cache.
         **options: `BaseDataset`'s, such as `test_mode`, `indices` and `lazy_init`.
     """
 
@@ -47,10 +52,13 @@ class WholeImages(BaseDataset):
         plain_pipeline: Sequence[dict[str, Any]] = (),
         plain_finish: float = 0.0,
         leave_large: bool = False,
+        cache: bool = True,
+        cache_dir: str | Path | None = None,
         **options: Any,
     ) -> None:
         self._entries = list(images) if isinstance(images, Sequence) else [images]
         self.plain_finish, self.leave_large = plain_finish, leave_large
+        self.decoded = DecodedImages(Path(cache_dir)) if cache and cache_dir else None
         first = self._entries[0]
         classes = first.classes if isinstance(first, ImageSet) else first["classes"]
         steps = [step for step in pipeline if step["type"] != "LoadImageFromFile"]
@@ -94,6 +102,13 @@ class WholeImages(BaseDataset):
                 for index, sample in enumerate(images.samples)
             ]
         return items
+
+    def get_data_info(self, idx: int) -> dict[str, Any]:
+        """As `BaseDataset`'s, without its deep copy, which Mosaic would pay for four times."""
+        self.full_init()
+        info = self.data_list[idx]
+        instances = [*map(dict, info["instances"])]
+        return info | {"instances": instances, "sample_idx": idx % len(self.data_list)}
 
     def get_cat_ids(self, idx: int) -> list[int]:
         return [each["bbox_label"] for each in self.get_data_info(idx)["instances"]]

@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 import torch
-from mmengine.dist import broadcast, get_rank
+from mmengine.dist import get_rank, is_distributed
 from mmengine.registry import LOOPS
 from mmengine.runner import EpochBasedTrainLoop
 
@@ -16,6 +16,7 @@ STARTED = "command_started"
 
 _SECONDS_TO_SAVE_AND_EXIT = 2.0
 _MOST_SHARE_FOR_START_UP = 0.8
+_STEPS_BETWEEN_CHECKS = 50
 
 
 def diverged(epoch: int) -> UserError:
@@ -69,6 +70,11 @@ class BudgetTrainLoop(EpochBasedTrainLoop):
         self._validation_seconds: float | None = None
         self._validation_began: float | None = None
         self._last_tick = 0.0
+        self._loss_sum: Any = 0
+        # Through NCCL, agreeing on the time would wait for the GPU at every step.
+        self._host_group: Any = None
+        if minutes and is_distributed():
+            self._host_group = torch.distributed.new_group(backend="gloo")
 
     @property
     def seconds(self) -> float:
@@ -133,17 +139,31 @@ class BudgetTrainLoop(EpochBasedTrainLoop):
         runner = self.runner
         runner.call_hook("before_train_iter", batch_idx=idx, data_batch=data_batch)
         losses = runner.model.train_step(data_batch, optim_wrapper=runner.optim_wrapper)
-        # In float16 an overflow is ordinary: the loss scaler skips that step.
-        scaler = getattr(runner.optim_wrapper, "loss_scaler", None)
-        if scaler is None and not math.isfinite(losses["loss"].item()):
-            raise diverged(self._epoch)
         self._advance()
+        # In float16 an overflow is ordinary: the loss scaler skips that step.
+        if getattr(runner.optim_wrapper, "loss_scaler", None) is None:
+            self._check_loss(losses["loss"], is_last=idx + 1 == len(self.dataloader))
         runner.call_hook("after_train_iter", batch_idx=idx, data_batch=data_batch, outputs=losses)
         self._iter += 1
 
+    def _check_loss(self, loss: torch.Tensor, *, is_last: bool) -> None:
+        """Reading a loss waits for a GPU, so there the sum of many steps' losses is read."""
+        self._loss_sum = self._loss_sum + loss.detach()
+        is_due = is_last or self.progress >= 1 or (self._iter + 1) % _STEPS_BETWEEN_CHECKS == 0
+        if is_due or loss.is_cpu:
+            if not math.isfinite(self._loss_sum):
+                raise diverged(self._epoch)
+            self._loss_sum = 0
+
+    def _of_first_rank(self, value: float) -> float:
+        if self._host_group is None:
+            return value
+        shared = torch.tensor(value, dtype=torch.float64)
+        torch.distributed.broadcast(shared, 0, self._host_group)
+        return shared.item()
+
     def _require_time_to_train(self, minutes: float) -> None:
-        spent = torch.tensor(self.seconds + _SECONDS_TO_SAVE_AND_EXIT)
-        broadcast(spent)
+        spent = self._of_first_rank(self.seconds + _SECONDS_TO_SAVE_AND_EXIT)
         if spent > _MOST_SHARE_FOR_START_UP * 60 * minutes:
             raise UserError(
                 f"--minutes {minutes:g} leaves no time to train: starting and saving take "
@@ -161,9 +181,7 @@ class BudgetTrainLoop(EpochBasedTrainLoop):
         self._last_tick = now
         # What remains of the schedule is spread over what remains of the time.
         remaining = (1 - self.progress) * left / (left + spent) if left > 0 else 0
-        progress = torch.tensor(1 - remaining, dtype=torch.float64)
-        broadcast(progress)  # Every process must stop at the same step.
-        self.progress = progress.item()
+        self.progress = self._of_first_rank(1 - remaining)  # All must stop at the same step.
         # mmengine's hooks read these, for the time left and to know the last epoch.
         self._max_iters = math.ceil(steps / max(self.progress, 1e-9))
         self._max_epochs = (

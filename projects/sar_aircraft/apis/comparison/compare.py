@@ -30,6 +30,7 @@ from sar_aircraft.datasets.class_names import AIRCRAFT_TYPES
 from sar_aircraft.datasets.labels import LabelSet, Sample
 from sar_aircraft.datasets.splits import make_splits, split_to_score
 from sar_aircraft.engine.config import config_from
+from sar_aircraft.engine.device import using_device
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.bootstrap import DRAWS, draw_scores
 from sar_aircraft.evaluation.results import read_results
@@ -70,9 +71,12 @@ def compare(
     rotated: bool = False,
     jobs: int = 1,
     ray: str | None = None,
+    device: str = "auto",
     say: Callable[[str], None] = print,
 ) -> dict[Run, str]:
     """Do the runs that are not yet done, and write the tables. Gives why any run failed."""
+    if ray and device not in ("auto", "cpu"):
+        raise UserError(f"--device {device}: Ray chooses each run's GPU. Give auto or cpu.")
     configs = load_configs(names, conditions)
     kinds = {is_rotated(cfg.model) for cfg in configs.values()} or {rotated}
     if len(kinds) > 1:
@@ -89,15 +93,15 @@ def compare(
         ]
         for key, scorer in scorers.items()
     }
-    with work_dir.claim(folder, (), or_next=False, advice=""):
+    with using_device(device), work_dir.claim(folder, (), or_next=False, advice=""):
         _require_same_data([scorer.data.labels for scorer in scorers.values()], folder)
         runs = plan_runs(configs, conditions.seeds, folder, split)
         waiting = [run for run in runs if not workers.is_done(run)]
         say(f"{len(waiting)} of {len(runs)} runs to do. Each has its output.log under {folder}.")
         ended = (
-            workers.run_on_ray(waiting, jobs, ray)
+            workers.run_on_ray(waiting, jobs, ray, device)
             if ray and waiting
-            else workers.run_here(waiting, jobs)
+            else workers.run_here(waiting, jobs, device)
         )
         faults = {}
         for number, (run, fault) in enumerate(ended, 1):

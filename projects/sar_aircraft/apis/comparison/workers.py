@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from queue import SimpleQueue
 
 import torch
 
@@ -22,7 +23,7 @@ def is_done(run: Run) -> bool:
     return (run.test_folder / METRICS_FILE).exists()
 
 
-def carry_out(run: Run, threads: int) -> str | None:
+def carry_out(run: Run, threads: int, device: str) -> str | None:
     split = ("--split", run.split) if run.split else ()
     commands: list[Sequence[object]] = [
         ("test", run.config, run.checkpoint, "--work-dir", run.test_folder, "--no-audit", *split)
@@ -34,7 +35,8 @@ def carry_out(run: Run, threads: int) -> str | None:
     with log.open("ab") as output:
         for command in commands:
             with subprocess.Popen(
-                [sys.executable, "-m", "sar_aircraft.cli.supervised", *map(str, command)],
+                [sys.executable, "-m", "sar_aircraft.cli.supervised", *map(str, command)]
+                + ["--device", device],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
@@ -50,11 +52,29 @@ def carry_out(run: Run, threads: int) -> str | None:
     return None
 
 
-def run_here(runs: Sequence[Run], jobs: int) -> Outcomes:
+def job_devices(jobs: int, device: str) -> list[str]:
+    """The device of each job. Unless one GPU is named, the jobs take the GPUs in turn."""
+    if device in ("auto", "cuda") and torch.cuda.is_available():
+        return [f"cuda:{job % torch.cuda.device_count()}" for job in range(jobs)]
+    return [device] * jobs
+
+
+def run_here(runs: Sequence[Run], jobs: int, device: str) -> Outcomes:
     threads = max(1, torch.get_num_threads() // jobs)
+    free: SimpleQueue[str] = SimpleQueue()
+    for each in job_devices(jobs, device):
+        free.put(each)
+
+    def on_a_free_device(run: Run) -> str | None:
+        taken = free.get()
+        try:
+            return carry_out(run, threads, taken)
+        finally:
+            free.put(taken)
+
     pool = ThreadPoolExecutor(jobs)
     try:
-        running = {pool.submit(carry_out, run, threads): run for run in runs}
+        running = {pool.submit(on_a_free_device, run): run for run in runs}
         for future in as_completed(running):
             yield running[future], future.result()
     finally:
@@ -63,18 +83,20 @@ def run_here(runs: Sequence[Run], jobs: int) -> Outcomes:
             child.terminate()
 
 
-def run_on_ray(runs: Sequence[Run], jobs: int, address: str) -> Outcomes:
+def run_on_ray(runs: Sequence[Run], jobs: int, address: str, device: str) -> Outcomes:
     """A worker is one GPU, or without any a `jobs`-th of a node. A lost run resumes on another."""
     with connected(address) as ray:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        with_gpus = [node for node in nodes if node.get("GPU") and node.get("CPU")]
+        with_gpus = [
+            node for node in nodes if node.get("GPU") and node.get("CPU") and device != "cpu"
+        ]
         shares = [node["CPU"] / node["GPU"] for node in with_gpus] or [
             node["CPU"] / jobs for node in nodes if node.get("CPU")
         ]
         # The same for every run, or equal minutes would not be equal work.
         threads = max(1, int(min(shares, default=1)))
         task = ray.remote(num_cpus=threads, num_gpus=int(bool(with_gpus)))(carry_out)
-        running = {task.remote(run, threads): run for run in runs}
+        running = {task.remote(run, threads, device): run for run in runs}
         while running:
             (done,), _ = ray.wait(list(running))
             try:

@@ -1,5 +1,6 @@
 """Steps for the data pipelines of OpenMMLab configs."""
 
+from operator import mul
 from pathlib import Path
 from typing import Any
 
@@ -17,24 +18,52 @@ class LoadScene(BaseTransform):
     """Read an image as its model takes it: radiometry, channels and filters. Colour is RGB.
 
     Args:
-        model_input: The fields of a `ModelInput`. `prepare_config` fills in all three arguments.
+        model_input: The fields of a `ModelInput`. `prepare_config` fills in this argument and the
+            next two.
         pixel_values: What the values are: `auto`, `amplitude`, `power`, `db` or `iq`.
         bands: The bands to read. Defaults to those that hold backscatter. An item of
             `WholeImages` brings its own set's `pixel_values` and `bands`, which overrule these.
+        resize: Bring the image and its labels to `model_input.size` at once, so that the data
+            set's cache holds the resized image. It suits a pipeline in which Mosaic or
+            `Letterbox` would do so next. Defaults to False.
     """
 
     def __init__(
-        self, model_input: dict[str, Any], pixel_values: str = "auto", bands: Any = None
+        self,
+        model_input: dict[str, Any],
+        pixel_values: str = "auto",
+        bands: Any = None,
+        resize: bool = False,
     ) -> None:
         self.model_input, self.reading = ModelInput(**model_input), (pixel_values, bands)
+        self.resize = resize and bool(self.model_input.size)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         if results.get("img_path"):
             source = results.get("source") or Path(results["img_path"])
         else:  # An array from one of mmdet's inferencers, whose colour is BGR.
             source = results["img"][..., 2::-1] if results["img"].ndim == 3 else results["img"]
-        image = self.model_input.load(source, *results.get("reading", self.reading))
+        reading = results.get("reading", self.reading)
+        resize = self.resize and "dataset" in results  # Only a training item names its data set.
+
+        def decode() -> np.ndarray:
+            image = self.model_input.load(source, *reading)
+            return self.model_input.resize(image) if resize else image
+
+        if cache := getattr(results.get("dataset"), "decoded", None):
+            # A killed run may have left its cache, so the key says which file this is.
+            file = results["img_path"], Path(results["img_path"]).stat().st_mtime_ns
+            part = [results[key] for key in ("img_id", "width", "height")]
+            image = cache.get(repr((file, part, reading, self.model_input, resize)), decode)
+        else:
+            image = decode()
         results.update(img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
+        if resize:
+            factors = 2 * (image.shape[1] / results["width"], image.shape[0] / results["height"])
+            results["instances"] = [
+                each | {"bbox": tuple(map(mul, each["bbox"], factors))}
+                for each in results["instances"]
+            ]
         return results
 
 
@@ -86,7 +115,10 @@ class PasteChips(BaseTransform):
         self.paster = Paster.read(chips, **settings)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        source, instances = results["dataset"].sets[results["set_position"]], results["instances"]
+        dataset = results["dataset"]
+        source = dataset.sets[results["set_position"]]
+        # Chips are pasted at the scene's own scale, even if `LoadScene` has resized it.
+        instances = dataset.get_data_info(results["sample_idx"])["instances"]
         taken = np.array([each["bbox"] for each in instances]).reshape(-1, 4)
         rng = np.random.default_rng(np.random.randint(2**31))  # noqa: NPY002
         image, added = self.paster.paste(source.load_unfiltered(results["source"]), taken, rng)
@@ -98,4 +130,5 @@ class PasteChips(BaseTransform):
             }
             for found in added
         ]
-        return results | {"img": source.as_input(image), "instances": instances + more}
+        shapes = dict.fromkeys(("img_shape", "ori_shape"), image.shape[:2])
+        return results | shapes | {"img": source.as_input(image), "instances": instances + more}

@@ -4,6 +4,7 @@ from sar_aircraft.engine.hooks.checkpoint import AtomicCheckpointHook
 from sar_aircraft.engine.hooks.curves import TrainingCurvesHook
 from sar_aircraft.engine.hooks.ignore_regions import IgnoreRegionsHook
 from sar_aircraft.engine.hooks.loading import FineTuneHook, ResumeHook
+from sar_aircraft.engine.hooks.losses import DeferredLossHook
 from sar_aircraft.engine.hooks.metadata import MetadataHook
 from sar_aircraft.engine.hooks.mining import HardNegativeMiningHook
 from sar_aircraft.engine.hooks.schedule import HeadSwitchHook, ScheduleHook, StretchedSchedulerHook
@@ -13,6 +14,7 @@ __all__ = [
     "AtomicCheckpointHook",
     "ChannelsLastHook",
     "CompileHook",
+    "DeferredLossHook",
     "FineTuneHook",
     "HardNegativeMiningHook",
     "HeadSwitchHook",

@@ -1,5 +1,6 @@
 """Write last.pth and best.pth, each whole or not at all."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,10 @@ class AtomicCheckpointHook(Hook):
         self._save_due(runner, runner.epoch, is_best=is_best)
 
     def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        # This guards the files of mmengine's own hook too. The tensors are on the CPU by now.
+        weights = (checkpoint.get(key, {}).values() for key in ("state_dict", "ema_state_dict"))
+        if not all(value.isfinite().all() for value in chain(*weights)):
+            raise diverged(max(0, checkpoint["meta"]["epoch"] - 1))
         checkpoint["training"]["best_score"] = self.best_score
         if self._saving == BEST:
             for key in checkpoint.keys() - {"meta", "state_dict"}:
@@ -87,8 +92,6 @@ class AtomicCheckpointHook(Hook):
 
     @master_only
     def _save(self, runner: Any, name: str, epoch: int) -> None:
-        if not all(value.isfinite().all() for value in runner.model.state_dict().values()):
-            raise diverged(epoch - 1)
         self._saving = name
         with atomic_write(self.folder / name) as scratch:
             runner.save_checkpoint(

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from mmengine.dist import broadcast_object_list
+from mmengine.dist import all_gather_object, get_rank
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
@@ -18,6 +18,8 @@ _MOST_OVERLAP_WITH_LABELS = 0.3
 @HOOKS.register_module()
 class HardNegativeMiningHook(Hook):
     """After each epoch, looks for false alarms in the training images, for `PackedCrops` to show.
+
+    With several processes, each searches other windows, and they pool what they find.
 
     Args:
         effort: The number of windows to search for each canvas trained on. Defaults to 0.15.
@@ -40,8 +42,8 @@ class HardNegativeMiningHook(Hook):
             return
         loader, network = runner.train_dataloader, unwrapped(runner.model).eval()
         crops = loader.dataset
-        rng = np.random.default_rng([runner.seed, runner.epoch])
-        negatives = [crops.hard_negatives]
+        rng = np.random.default_rng([runner.seed, runner.epoch, get_rank()])
+        negatives = [np.zeros((0, 5))]
         for _ in range(round(self.effort * len(loader))):
             pixels, targets, windows = crops.plain_windows(rng, loader.batch_sampler.batch_size)
             batch = {"inputs": pixels, "data_samples": [blank_sample(*p.shape[1:]) for p in pixels]}
@@ -53,9 +55,8 @@ class HardNegativeMiningHook(Hook):
                 labelled = targets.boxes[targets.canvases == index]
                 alarms = boxes[covered(boxes[:, None], labelled).sum(1) < _MOST_OVERLAP_WITH_LABELS]
                 negatives.append(np.insert(alarms + (x, y, x, y), 0, image, axis=1))
-        shared = [np.concatenate(negatives)[-self.capacity :]]
-        broadcast_object_list(shared)
-        crops.hard_negatives = shared[0]
+        pooled = all_gather_object(np.concatenate(negatives))
+        crops.hard_negatives = np.concatenate([crops.hard_negatives, *pooled])[-self.capacity :]
 
     def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
         negatives = runner.train_dataloader.dataset.hard_negatives

@@ -17,7 +17,7 @@ def has_fast_bfloat16(device: str) -> bool:
     """Without the instructions, bfloat16 is emulated and slower than float32."""
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 @OPTIM_WRAPPERS.register_module()
