@@ -88,7 +88,8 @@ def test_a_model_has_a_resolution_only_if_its_sets_agree(scenes, other, metres, 
 def test_whole_images_are_balanced_and_read_with_their_own_options(scenes, other, config):
     cfg = load_config(config, {"data.pixel_values": ["amplitude", "power"]})
     entry = prepare_config(cfg, [scenes, other]).train_dataloader.dataset
-    dataset = DATASETS.build({**entry, "pipeline": entry.pipeline[:1], "plain_pipeline": ()})
+    load = [entry.pipeline[0] | {"resize": False}]
+    dataset = DATASETS.build({**entry, "pipeline": load, "plain_pipeline": (), "cache": False})
     positions = [item["set_position"] for item in dataset.data_list]
     assert np.mean(positions) == pytest.approx(0.5, abs=0.05)
     for images, index in zip(dataset.sets, (0, len(dataset) - 1), strict=True):

@@ -18,5 +18,5 @@ def test_a_stock_backbone_takes_the_channels_that_its_config_names(backbone):
         build_model(backbone | {"widen_factor": 0.125, "input_channels": count}, "")
         for count in (1, 3)
     )
-    shapes = [level.shape for level in colour(torch.rand(1, 3, 64, 64))]
-    assert [level.shape for level in grey(torch.rand(1, 1, 64, 64))] == shapes
+    shapes = [level.shape for level in colour(torch.rand(2, 3, 64, 64))]
+    assert [level.shape for level in grey(torch.rand(2, 1, 64, 64))] == shapes

@@ -1,7 +1,8 @@
-"""Give mmengine and mmcv back what Python has removed."""
+"""Give mmengine and mmcv back what newer Pythons have taken away."""
 
 import importlib.util
 import pkgutil
+import warnings
 from typing import Any
 
 
@@ -11,5 +12,7 @@ def _find_loader(name: str) -> Any:
 
 
 def install() -> None:
+    # Python 3.14 no longer forks by default. The config's start method holds, with no warning.
+    warnings.filterwarnings("ignore", "Multi-processing start method", module="mmengine")
     if not hasattr(pkgutil, "find_loader"):  # Python 3.14 removed it.
         pkgutil.find_loader = _find_loader  # type: ignore[assignment]
