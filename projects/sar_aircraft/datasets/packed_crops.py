@@ -22,6 +22,7 @@ from sar_aircraft.datasets.transforms.augment import (
     random_affines,
     tone_curves,
 )
+from sar_aircraft.datasets.transforms.clutter import cluttered_points
 from sar_aircraft.datasets.transforms.crop_geometry import (
     Crops,
     apply,
@@ -109,6 +110,8 @@ class PackedCrops(Dataset[dict[str, Any]]):
         background: The share of the area that shows no chosen object. Half of it shows false
             alarms: those that `HardNegativeMiningHook` found and, as often, those that a reviewer
             rejected. The rest is random. Defaults to 0.2.
+        cluttered: The share of the random places that are drawn by the contrast of their
+            ground, which favours towns and quays over open sea. Defaults to 0.
         zoom: The factor by which a crop's scale varies. Defaults to 1.6.
         lengths: The least and the most pixels to which zooming may bring the longer side of a
             crop's object. Defaults to None, for no limits but the canvas.
@@ -140,6 +143,7 @@ class PackedCrops(Dataset[dict[str, Any]]):
         epoch_views: int | None = None,
         context: tuple[int, int] = (16, 64),
         background: float = 0.2,
+        cluttered: float = 0.0,
         zoom: float = 1.6,
         lengths: tuple[float, float] | None = None,
         stretch: float = 1.2,
@@ -166,6 +170,10 @@ class PackedCrops(Dataset[dict[str, Any]]):
         self.flips, self.rotation = (flip_x, flip_y, transpose), rotation
         self.lengths, self.decibels, self.speckle, self.crowds = lengths, decibels, speckle, crowds
         self.cache = cache = ImageCache(self.sets, Path(cache_dir), **additions)
+        self.cluttered = cluttered
+        if cluttered:
+            self._clutter, contrasts = cluttered_points(cache)
+            self._clutter_cdf = np.cumsum(contrasts)
         self._crowds = Crowds(cache) if crowds else None
         self.hard_negatives = np.zeros((0, 5))
         """Rows of (image, x1, y1, x2, y2)."""
@@ -254,7 +262,12 @@ class PackedCrops(Dataset[dict[str, Any]]):
 
     def _random_places(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         images = _weighted_choice(rng, self._image_cdf, count)
-        return images, np.tile(rng.random((count, 2)) * self.cache.sizes[images], 2)
+        points = rng.random((count, 2)) * self.cache.sizes[images]
+        if self.cluttered:
+            which = rng.random(count) < self.cluttered
+            chosen = self._clutter[_weighted_choice(rng, self._clutter_cdf, which.sum())]
+            images[which], points[which] = chosen[:, 0], chosen[:, 1:]
+        return images, np.tile(points, 2)
 
     def _augmented(
         self, rng: np.random.Generator, images: np.ndarray, subjects: np.ndarray
