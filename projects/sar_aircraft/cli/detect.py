@@ -81,6 +81,12 @@ def add_parser(commands: Commands) -> None:
     add_vouching_argument(parser)
     parser.add_argument("--tile", type=int, metavar="PIXELS", help="the largest tile's side")
     parser.add_argument(
+        "--no-screen",
+        dest="screen",
+        action="store_false",
+        help="give the network all the ground, not only that near likely objects; slower",
+    )
+    parser.add_argument(
         "--ray",
         nargs="?",
         const="local",
@@ -106,7 +112,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError("--known adds chips to a recogniser: give --recognizer too.")
     if args.config and args.ray:
         raise UserError("--ray cannot take --config. Export the model, and give the .onnx file.")
-    keys = ("min_score", "values", "resolution", "tile", "zoom")
+    keys = ("min_score", "values", "resolution", "tile", "zoom", "screen")
     settings = {key: getattr(args, key) for key in keys}
     (_in_video if any(map(is_video, args.inputs)) else _in_scenes)(args, settings)
 

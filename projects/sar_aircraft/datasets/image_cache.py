@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,6 +17,7 @@ from tqdm import tqdm
 from sar_aircraft import rotated
 from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.datasets.labels import GroundTruth, Sample
+from sar_aircraft.datasets.simulated_land import simulate_land
 from sar_aircraft.datasets.transforms.orientation import fit_rotated
 from sar_aircraft.datasets.transforms.paste import Paster, busiest_images
 
@@ -42,6 +44,8 @@ class ImageCache:
         paste: The settings of a `Paster`, to add versions of each image with chips pasted in.
         copies: The number of those versions. Defaults to 1.
         clutter: The settings of `busiest_images`, to add more ground to paste into.
+        simulated_land: The number of images of simulated land to add as background, for a
+            detector of ships. Defaults to 0.
     """
 
     def __init__(
@@ -51,6 +55,7 @@ class ImageCache:
         paste: dict[str, Any] | None = None,
         copies: int = 1,
         clutter: dict[str, Any] | None = None,
+        simulated_land: int = 0,
     ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.path = folder / CACHE_FILES.replace("*", os.urandom(4).hex())
@@ -64,7 +69,9 @@ class ImageCache:
             for index, source in enumerate(sources)
             for entry in _ahead(_jobs(source, paste, copies, None if index else clutter))
         )
-        count = None if paste or clutter else sum(len(source.samples) for source in sources)
+        land = ((0, _land(sources[0], seed)) for seed in range(simulated_land))
+        entries = chain(entries, land)
+        count = None if paste or clutter else sum(len(s.samples) for s in sources) + simulated_land
         shown = tqdm(entries, "Decoding images", count, delay=3, leave=False, disable=None)
         with self.path.open("wb") as file:
             for index, (image, truth, rejected) in shown:
@@ -132,6 +139,12 @@ def _jobs(
     for number, (path, pixels) in enumerate(busiest_images(**clutter) if clutter else ()):
         sample = Sample(path.name, path, pixels.shape[1], len(pixels), ())
         yield partial(pasted, sample, pixels, [number, copies])
+
+
+def _land(source: ImageSet, seed: int) -> Entry:
+    image = source.as_input(simulate_land(np.random.default_rng(seed)))
+    nothing = Sample("land", Path(), *image.shape[1::-1], ())
+    return image, nothing.truth(source.classes, source.rotated), np.zeros((0, 4))
 
 
 def _ahead(jobs: Iterable[Callable[[], Entry]]) -> Iterator[Entry]:

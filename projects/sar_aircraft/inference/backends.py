@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -16,7 +17,13 @@ from platformdirs import user_cache_path
 from sar_aircraft import __version__, shipped
 from sar_aircraft.errors import UserError
 from sar_aircraft.inference.engines import Engine, engine_for
-from sar_aircraft.inference.metadata import NOT_EXPORTABLE, ModelMetadata, read_metadata
+from sar_aircraft.inference.metadata import (
+    NOT_EXPORTABLE,
+    ModelMetadata,
+    read_metadata,
+    read_screen,
+)
+from sar_aircraft.inference.screening import Screen
 from sar_aircraft.structures.boxes import Detections
 
 Opened = TypeVar("Opened")
@@ -24,17 +31,18 @@ Opened = TypeVar("Opened")
 
 class Backend(Protocol):
     name: str
+    screen: Screen | None
 
     def __call__(self, tile: np.ndarray, min_score: float) -> Detections:
         """Detections before NMS, in a uint8 (H, W, C) tile whose sides are multiples of 32."""
 
 
 class ExportedBackend:
-    def __init__(self, engine: Engine) -> None:
-        self.name, self._engine = engine.name, engine
+    def __init__(self, engine: Engine, screen: Screen | None = None) -> None:
+        self.name, self._engine, self.screen = engine.name, engine, screen
 
     def __call__(self, tile: np.ndarray, min_score: float) -> Detections:
-        with self._engine.outputs(tile[None]) as (scores, boxes):
+        with self._engine.outputs(np.ascontiguousarray(tile)[None]) as (scores, boxes):
             return Detections.above(scores[0], boxes[0], min_score)
 
 
@@ -42,7 +50,7 @@ class OneClassBackend:
     """Another back end's boxes, without their classes."""
 
     def __init__(self, backend: Backend) -> None:
-        self.name, self._backend = backend.name, backend
+        self.name, self._backend, self.screen = backend.name, backend, backend.screen
 
     def __call__(self, tile: np.ndarray, min_score: float) -> Detections:
         found = self._backend(tile, min_score)
@@ -55,7 +63,8 @@ def open_model(
     def exported(
         content: bytes, path: Path, engine: Callable[[bytes], Engine]
     ) -> tuple[ModelMetadata, Backend]:
-        return read_metadata(content, path), ExportedBackend(engine(content))
+        metadata = read_metadata(content, path)
+        return metadata, ExportedBackend(engine(content), _exported_screen(content, engine))
 
     def on_torch(path: Path, device: str) -> tuple[ModelMetadata, Backend]:
         from sar_aircraft.inference.torch_model import TorchBackend, types_named_in
@@ -66,6 +75,18 @@ def open_model(
         return direct.metadata, direct
 
     return open_either(model, backend, exported, on_torch, use_cache=not config)
+
+
+def _exported_screen(content: bytes, engine: Callable[[bytes], Engine]) -> Screen | None:
+    if not (graph := read_screen(content)):
+        return None
+    compiled = cache(partial(engine, graph))  # Small images never need it.
+
+    def screen(overview: np.ndarray) -> np.ndarray:
+        with compiled().outputs(overview[None]) as (logits,):
+            return logits[0].copy()
+
+    return screen
 
 
 def open_either(

@@ -24,7 +24,7 @@ from sar_aircraft.inference.scan import Progress, Scan, ValidPixels
 from sar_aircraft.inference.zoom import Zoom, across_zooms
 from sar_aircraft.rotated import corners_of
 from sar_aircraft.structures.boxes import Detections, box_sizes
-from sar_aircraft.structures.nms import VOTING_SCORE, one_class_each, weighted_nms
+from sar_aircraft.structures.nms import one_class_each
 
 if TYPE_CHECKING:
     from sar_aircraft.inference.video.tracking import Refine, Tracking
@@ -73,6 +73,7 @@ class Detector:
         zoom: Zoom | None = None,
         aoi: AreaSource = None,
         exclude: AreaSource = None,
+        screen: bool = True,
         progress: Progress | None = None,
         allow_empty: bool = False,
     ) -> SceneResult:
@@ -90,6 +91,7 @@ class Detector:
             aoi: Search only these polygons: a vector file, a GeoDataFrame, a shapely geometry
                 in WGS 84, or a list of them. Each object gets the name of its polygon.
             exclude: Ground not to search, in the same forms, or "land".
+            screen: Skip the ground that the model's screen calls empty. False searches it all.
             progress: Called after each tile.
             allow_empty: Find nothing in a scene with no valid pixel, instead of refusing it.
         """
@@ -111,20 +113,11 @@ class Detector:
                 if not scene.radiometry.white:
                     return Detections.joined([], 4 + metadata.rotated)
                 wanted = ground.in_pixels if ground else None
-                raw_detections = Scan(scene, seen, metadata, tile or metadata.tile, wanted).run(
-                    self.backend,
-                    min(lowest, VOTING_SCORE),
-                    valid if shrink == zoom[0] else None,
-                    progress,
+                scan = Scan(scene, seen, metadata, tile or metadata.tile, wanted, screen)
+                found = scan.run(
+                    self.backend, lowest, valid if shrink == zoom[0] else None, progress
                 )
-                merged = weighted_nms(
-                    raw_detections,
-                    metadata.iou_threshold,
-                    lowest,
-                    metadata.shared_score,
-                    metadata.box_voting,
-                )
-                return merged.scaled(extent / seen)
+                return found.scaled(extent / seen)
 
             found = across_zooms(look, zoom, min_score, metadata)
 
@@ -203,6 +196,7 @@ class Detector:
         resolution: float | None = None,
         tile: int | None = None,
         zoom: Zoom | None = None,
+        screen: bool = True,
         refine: "Refine | None" = None,
     ) -> "Tracking":
         """The frames of a file or a stream, with their objects. `refine` comes before the vote."""
@@ -210,7 +204,7 @@ class Detector:
 
         check_settings(min_score, resolution, tile, zoom)
         settings = {"values": values, "resolution": resolution, "tile": tile, "zoom": zoom}
-        return Tracking(self, video, self._lowest(min_score), settings, refine)
+        return Tracking(self, video, self._lowest(min_score), settings | {"screen": screen}, refine)
 
     @property
     def _finds_ships(self) -> bool:

@@ -1,6 +1,7 @@
 """Validation and test loops that scan a large image in tiles, as `detect` does.
 
-They also move what is found by each data set's label offset, before any metric sees it.
+For a model that also looks at an overview, they scan every image that way. They move what is found
+by each data set's label offset, before any metric sees it.
 """
 
 from typing import Any
@@ -16,7 +17,7 @@ from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.inference.detector import Detector
 from sar_aircraft.inference.torch_model import PredictBackend, metadata_of
 from sar_aircraft.models.dense_heads.single_map import SingleMapHead, to_instances
-from sar_aircraft.models.description import dense_head_of, nested_dicts, unwrapped
+from sar_aircraft.models.description import dense_head_of, nested_dicts, overview_from, unwrapped
 from sar_aircraft.structures.boxes import Detections
 
 _LARGEST_TILE = 1536
@@ -46,7 +47,8 @@ class _OffsetEvaluator(Evaluator):
 
 def _run_iter(loop: Any, stage: str, run_whole: Any, idx: int, data_batch: Any) -> None:
     samples = data_batch["data_samples"]
-    if not any(sample.get("is_large") for sample in samples):
+    is_large = any(sample.get("is_large") for sample in samples)
+    if not (is_large or overview_from(loop.runner.cfg.model)):
         run_whole(idx, data_batch)
         return
     runner, dataset = loop.runner, loop.dataloader.dataset

@@ -1,5 +1,6 @@
 """What detection needs to know of a model, and how an exported file carries it."""
 
+import base64
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +25,7 @@ NOT_EXPORTABLE = (
     "cannot be exported, as it has two stages or decodes its boxes in a way of its own. "
     "Detect with --backend torch."
 )
-_KEY = "sar_aircraft"
+_KEY, _SCREEN_KEY = "sar_aircraft", "sar_aircraft_screen"
 _METADATA_FIELD = 14  # ModelProto.metadata_props in onnx.proto.
 
 
@@ -50,6 +51,8 @@ class ModelMetadata:
     """Whether NMS averages each group of boxes, as the model's own head does."""
     common_class: str = ""
     """If its types cannot be trusted, the one name that `detect` gives all objects."""
+    overview_from: float = 0
+    """The length in model pixels from which objects are sought in the overview too; 0 for never."""
 
     def info(self) -> dict[str, Any]:
         described = {"classes": list(self.classes), "model_input": asdict(self.model_input)}
@@ -60,9 +63,21 @@ class ModelMetadata:
 
 
 def attach_metadata(graph: "onnx.ModelProto", fields: dict[str, Any]) -> bytes:
+    screens = [entry for entry in graph.metadata_props if entry.key == _SCREEN_KEY]
     del graph.metadata_props[:]
+    graph.metadata_props.extend(screens)
     graph.metadata_props.add(key=_KEY, value=json.dumps({"version": FORMAT_VERSION, **fields}))
     return graph.SerializeToString()
+
+
+def attach_screen(graph: "onnx.ModelProto", screen: "onnx.ModelProto") -> None:
+    """As a graph of its own in the metadata, so that any engine still runs the detector alone."""
+    graph.metadata_props.add(key=_SCREEN_KEY, value=base64.b64encode(screen.SerializeToString()))
+
+
+def read_screen(content: bytes) -> bytes:
+    """The screen's ONNX graph, which is empty for a model that has none."""
+    return base64.b64decode(_metadata(content).get(_SCREEN_KEY.encode(), b""))
 
 
 def _metadata(content: bytes) -> dict[bytes, bytes]:

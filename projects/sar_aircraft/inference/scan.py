@@ -1,7 +1,8 @@
 """Run a network over a scene's tiles: all of them, or only those on the ground to be searched."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from itertools import product
 from typing import NamedTuple
 
 import cv2
@@ -12,14 +13,18 @@ from shapely import Geometry
 from shapely.geometry import shape
 
 from sar_aircraft.imagery.chips import cut
+from sar_aircraft.imagery.overview import SHRINK, overview_of
 from sar_aircraft.imagery.polygons import merged
 from sar_aircraft.imagery.scene import Scene
 from sar_aircraft.inference import tiling
 from sar_aircraft.inference.backends import Backend
 from sar_aircraft.inference.metadata import ModelMetadata
 from sar_aircraft.inference.prefetch import read_ahead
+from sar_aircraft.inference.pyramid import SHARED_RANGE, Overview, across_levels
+from sar_aircraft.inference.screening import Screen, detect_screened
 from sar_aircraft.inference.tiling import Tile
 from sar_aircraft.structures.boxes import Detections
+from sar_aircraft.structures.nms import VOTING_SCORE, weighted_nms
 
 Progress = Callable[[int, int], None]
 """Told the tiles done, and their number."""
@@ -27,6 +32,8 @@ Progress = Callable[[int, int], None]
 _BAND_BYTES = 2**27
 # Filters and resampling look this many of the scene's pixels beyond a window.
 _REACH = 16
+# In a smaller image, screening would save a few milliseconds at most.
+_FEWEST_TO_SCREEN = 2**20
 
 
 class ValidPixels:
@@ -72,6 +79,8 @@ class Scan(NamedTuple):
     tile: int
     ground: Geometry | None
     """The scene's pixels that are to be searched. None is all of them."""
+    screened: bool = True
+    """Whether to skip the ground that the model's screen calls empty."""
 
     def run(
         self,
@@ -80,9 +89,13 @@ class Scan(NamedTuple):
         valid: ValidPixels | None = None,
         progress: Progress | None = None,
     ) -> Detections:
-        """The detections before NMS, in the model's pixels."""
-        overlap = tiling.overlap_for(self.metadata.coverage.largest_object)
-        tallest = _BAND_BYTES // (self.size[0] * self.metadata.model_input.channels)
+        """The objects from `min_score` up, after NMS, in the model's pixels."""
+        metadata = self.metadata
+        longest = metadata.coverage.largest_object
+        if metadata.overview_from:
+            longest = min(longest, SHARED_RANGE * metadata.overview_from)
+        overlap = tiling.overlap_for(longest)
+        tallest = _BAND_BYTES // (self.size[0] * metadata.model_input.channels)
         across = tiling.plan_spans(self.size[0], self.tile, overlap)
         down = tiling.plan_spans(self.size[1], min(self.tile, tallest), overlap)
         tiles = [Tile(columns, rows) for rows in down for columns in across]
@@ -94,18 +107,65 @@ class Scan(NamedTuple):
             tiles = tiling.tiles_on(ground, tiles, overlap)
             source = self._only(tiles, factors)
 
-        parts = []
+        overview = None
+        if 0 < metadata.overview_from <= max(self.size):
+            overview = Overview(self.size, metadata.model_input.channels)
+        screen, parts = self._screen(backend, self.size), []
         with closing(source):
             for done, ((columns, rows), pixels) in enumerate(source, 1):
-                if pixels[: self.size[1] - rows.start, : self.size[0] - columns.start].any():
-                    found = backend(np.ascontiguousarray(pixels), min_score)
-                    found = found.shifted(columns.start, rows.start)
-                    parts.append(found[tiling.in_core(found.boxes, columns, rows)])
+                if pixels[: self.size[1] - rows.start, : self.size[0] - columns.start].max():
+                    small = overview_of(pixels) if screen or overview else pixels
+                    passing = screen(small) >= 0 if screen else None
+                    parts.append(self._in_tile(backend, columns, rows, pixels, passing, min_score))
+                    if overview:
+                        overview.add(small, columns.start, rows.start)
                     if valid:
                         valid.add(pixels, columns.start, rows.start)
                 if progress:
                     progress(done, len(tiles))
-        return Detections.joined(parts, 4 + self.metadata.rotated)
+        found = self._merged(parts, min_score)
+        if overview:
+            coarse = self._in_overview(backend, overview.pixels, overlap, min_score)
+            found = across_levels(found, coarse.scaled(np.full(2, SHRINK)), metadata)
+        return found[found.scores >= min_score]
+
+    def _screen(self, backend: Backend, size: Sequence[int]) -> Screen | None:
+        return backend.screen if self.screened and size[0] * size[1] >= _FEWEST_TO_SCREEN else None
+
+    def _in_tile(
+        self,
+        backend: Backend,
+        columns: tiling.Span,
+        rows: tiling.Span,
+        pixels: np.ndarray,
+        passing: np.ndarray | None,
+        min_score: float,
+    ) -> Detections:
+        lowest = min(min_score, VOTING_SCORE)
+        if passing is None:
+            found = backend(pixels, lowest)
+        else:
+            found = detect_screened(backend, pixels, passing, lowest, self.metadata)
+        found = found.shifted(columns.start, rows.start)
+        return found[tiling.in_core(found.boxes, columns, rows)]
+
+    def _in_overview(
+        self, backend: Backend, overview: np.ndarray, overlap: int, min_score: float
+    ) -> Detections:
+        screen, parts = self._screen(backend, overview.shape), []
+        down, across = (tiling.plan_spans(n, self.tile, overlap) for n in overview.shape[:2])
+        for rows, columns in product(down, across):
+            pixels = overview[rows.start : rows.stop, columns.start : columns.stop]
+            passing = screen(overview_of(pixels)) >= 0 if screen else None
+            parts.append(self._in_tile(backend, columns, rows, pixels, passing, min_score))
+        return self._merged(parts, min_score)
+
+    def _merged(self, parts: list[Detections], min_score: float) -> Detections:
+        model = self.metadata
+        found = Detections.joined(parts, 4 + model.rotated)
+        return weighted_nms(
+            found, model.iou_threshold, min_score, model.shared_score, model.box_voting
+        )
 
     def _strips(self) -> Iterator[np.ndarray]:
         return self.scene.strips(*self.size, self.metadata.model_input.filtered)

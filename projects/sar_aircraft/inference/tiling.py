@@ -42,9 +42,14 @@ def overlap_for(largest_object: float) -> int:
     return _round_up(largest_object + 2 * (_TOLERANCE + _CONTEXT))
 
 
+def padded_length(length: float) -> int:
+    """The shortest side that a network takes, and that holds `length`."""
+    return max(_round_up(length), _SMALLEST_INPUT)
+
+
 def plan_spans(length: int, tile: int, overlap: int) -> list[Span]:
     """The fewest tiles of one size, at most `tile` or twice the overlap, that cover `length`."""
-    length = max(_round_up(length), _SMALLEST_INPUT)
+    length = padded_length(length)
     tile = max(_round_up(tile), 2 * overlap)
     count = max(1, math.ceil((length - overlap) / (tile - overlap)))
     step = _round_up((length - overlap) / count)

@@ -20,8 +20,10 @@ from sar_aircraft.inference.metadata import (
     NOT_EXPORTABLE,
     ModelMetadata,
     attach_metadata,
+    attach_screen,
     not_a_detector,
 )
+from sar_aircraft.inference.screening import Screen
 from sar_aircraft.models import CompactBackbone
 from sar_aircraft.models.dense import DenseDetector
 from sar_aircraft.models.dense_heads.single_map import SingleMapHead
@@ -31,7 +33,9 @@ from sar_aircraft.models.description import (
     is_recognizer,
     measure_size,
     nested_dicts,
+    overview_from,
 )
+from sar_aircraft.models.screen import ScreenNetwork
 from sar_aircraft.structures.boxes import Detections
 
 if TYPE_CHECKING:
@@ -77,6 +81,7 @@ def metadata_of(
         rotated=getattr(head, "rotated", False),
         shared_score=getattr(head, "shared_score", False),
         box_voting=getattr(head, "box_voting", False),
+        overview_from=overview_from(description),
     )
 
 
@@ -84,6 +89,7 @@ class PredictBackend:
     """Any detector, through its own prediction step."""
 
     name = "torch"
+    screen: Screen | None = None
 
     def __init__(self, network: Any) -> None:
         self._network = network
@@ -121,6 +127,14 @@ class TorchBackend:
         self._dense = DenseDetector(detector).eval() if DenseDetector.supports(detector) else None
         self._predict = PredictBackend(detector)
         (self._dense or detector).to(device)
+        self.screen: Screen | None = None
+        if entry := checkpoint.content["meta"].get("screen"):
+            self._screen = ScreenNetwork.stored(entry, checkpoint.model_input.channels).to(device)
+            self.screen = self._screened
+
+    @torch.inference_mode()
+    def _screened(self, overview: np.ndarray) -> np.ndarray:
+        return self._screen(torch.from_numpy(overview[None]).to(self._device))[0].cpu().numpy()
 
     @torch.inference_mode()
     def __call__(self, tile: np.ndarray, min_score: float) -> Detections:
@@ -147,6 +161,9 @@ class TorchBackend:
                 f"{self._path}: PyTorch cannot turn its network into ONNX ({reason}). "
                 "Detect with --backend torch."
             ) from error
+        if self.screen:
+            sizes = {axis: 8 * torch.export.Dim(f"cells_{axis}", min=2) for axis in (1, 2)}
+            attach_screen(graph, onnx_graph(self._screen, example, sizes, ["overview", "logits"]))
         # Counted on the network as it was trained, not as it was folded.
         size = measure_size(self._build(), asdict(self.metadata.model_input))
         return attach_metadata(graph, replace(self.metadata, size=size).fields())

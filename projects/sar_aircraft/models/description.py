@@ -142,6 +142,12 @@ def adopt_fitted_values(model: dict[str, Any], stored: dict[str, Any], source: o
 
     adopt_shape(model, stored)
     adopt(model, stored, "model")
+    if length := overview_from(stored):  # Such a network has not learnt the longest objects.
+        model["test_cfg"].setdefault("overview_from", length)
+
+
+def overview_from(model: Mapping[str, Any]) -> float:
+    return (model.get("test_cfg") or {}).get("overview_from", 0)
 
 
 def _plain(value: Any) -> Any:
@@ -152,7 +158,11 @@ def _plain(value: Any) -> Any:
 
 
 def adopt_shape(model: dict[str, Any], stored: Mapping[str, Any]) -> None:
-    """Give a config's network the pruning, and the form of MFAF, that a checkpoint has."""
+    """Give a config's network a checkpoint's pruning, compact widths and form of MFAF."""
+    if all(
+        (each.get("backbone") or {}).get("type") == "CompactBackbone" for each in (model, stored)
+    ):
+        _adopt_widths(model, stored)
     model.pop("pruned", None)
     if "pruned" in stored:
         model["pruned"] = stored["pruned"]
@@ -162,6 +172,26 @@ def adopt_shape(model: dict[str, Any], stored: Mapping[str, Any]) -> None:
         fusions = ours.get("fusion"), theirs.get("fusion")
         if all(fusion and fusion["type"] == "MFAF" for fusion in fusions):
             ours["fusion"] = dict(theirs["fusion"])
+
+
+def _adopt_widths(model: dict[str, Any], stored: Mapping[str, Any]) -> None:
+    """So that one config of the compact network serves for shipped models of any width."""
+    backbone, neck, widths = (
+        model["backbone"],
+        model.get("neck") or {},
+        stored["backbone"]["widths"],
+    )
+    is_same = list(widths) == list(backbone["widths"])
+    if is_same or len(widths) != len(backbone["widths"]) or "in_channels" not in neck:
+        return
+    backbone["widths"], neck["in_channels"] = (
+        list(widths),
+        list(widths[-len(neck["in_channels"]) :]),
+    )
+    if "channels" in neck:
+        neck["channels"] = (stored.get("neck") or {}).get("channels", neck["channels"])
+    if "in_channels" in model["bbox_head"]:
+        model["bbox_head"]["in_channels"] = neck.get("channels", neck["in_channels"][0])
 
 
 def blank_sample(height: int, width: int) -> DetDataSample:

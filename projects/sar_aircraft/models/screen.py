@@ -1,9 +1,11 @@
 """A tiny network that tells where a detector need not look."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
-from sar_aircraft.models.layers.conv import RepConv
+from sar_aircraft.models.layers.conv import RepConv, fold_all
 
 
 class ScreenNetwork(nn.Module):
@@ -22,6 +24,15 @@ class ScreenNetwork(nn.Module):
             RepConv(32, 32),
             nn.Conv2d(32, 1, 1),
         )
+
+    @classmethod
+    def stored(cls, entry: dict[str, Any], channels: int) -> nn.Module:
+        """From a checkpoint's `meta.screen`, with its threshold moved to zero."""
+        network = cls(channels)
+        network.load_state_dict(entry["state_dict"])
+        *_, bias = network.eval().requires_grad_(False).parameters()
+        bias -= entry["threshold"]
+        return fold_all(network)
 
     def forward(self, overview: Tensor) -> Tensor:
         """(batch, H, W, C) values from 0 to 255, to (batch, H / 8, W / 8)."""

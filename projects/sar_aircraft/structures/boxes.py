@@ -94,9 +94,10 @@ class Detections:
     def best_first(self) -> "Detections":
         return self[np.argsort(-self.scores, kind="stable")]
 
-    def shifted(self, x: float, y: float) -> "Detections":
-        shift = (x, y, x, y) if self.rotated is None else (x, y, 0, 0, 0)
-        return Detections.of(self.shapes + np.array(shift, np.float64), self.scores, self.labels)
+    def shifted(self, x: float | np.ndarray, y: float | np.ndarray) -> "Detections":
+        """All by the same pixels, or each by its own."""
+        shift = (x, y, x, y) if self.rotated is None else (x, y, *[0 * x] * 3)
+        return Detections.of(self.shapes + np.array(shift, np.float64).T, self.scores, self.labels)
 
     def scaled(self, factors: np.ndarray) -> "Detections":
         """By one factor along x and one along y."""

@@ -25,7 +25,11 @@ def cluttered_points(cache: ImageCache) -> tuple[np.ndarray, np.ndarray]:
             variances[y1 : y2 + 1, x1 : x2 + 1] = 0
         if total := variances.sum(dtype=np.float64):
             count = 1 + size.prod() // _PIXELS_A_POINT
-            y, x = np.divmod(rng.choice(variances.size, count, p=variances.ravel() / total), columns)
-            points.append(np.column_stack([np.full(count, image), _CELL * (x + 0.5), _CELL * (y + 0.5)]))
+            y, x = np.divmod(
+                rng.choice(variances.size, count, p=variances.ravel() / total), columns
+            )
+            points.append(
+                np.column_stack([np.full(count, image), _CELL * (x + 0.5), _CELL * (y + 0.5)])
+            )
             weights.append(np.full(count, total / count))
     return np.concatenate(points), np.concatenate(weights)

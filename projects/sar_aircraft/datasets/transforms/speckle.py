@@ -33,7 +33,9 @@ def speckled(rng: np.random.Generator, crop: np.ndarray) -> np.ndarray:
     if (kind := rng.random()) < 0.5:
         product = cv2.multiply(crop, noise, scale=rng.uniform(1, 2) / _MEAN, dtype=cv2.CV_16U)
         # A careless cast to 8 bits wraps the brightest values round, which peppers objects.
-        return (product if kind < 0.3 else product.clip(max=255)).astype(np.uint8).reshape(crop.shape)
+        return (
+            (product if kind < 0.3 else product.clip(max=255)).astype(np.uint8).reshape(crop.shape)
+        )
     contrast, clutter = rng.uniform((_LEAST_CONTRAST, 0), (1, _BRIGHTEST_CLUTTER / _MEAN))
     # Echoes add in power.
     mixed = cv2.magnitude(crop * np.float32(contrast), noise * np.float32(clutter))

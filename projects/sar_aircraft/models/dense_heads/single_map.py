@@ -58,7 +58,8 @@ class SingleMapHead(nn.Module):
     Args:
         num_classes: The number of classes.
         train_cfg: The settings of label assignment, which the detector passes on.
-        test_cfg: `score_thr` and `iou_threshold`, which the detector passes on.
+        test_cfg: `score_thr` and `iou_threshold`, which the detector passes on. With
+            `overview_from`, objects of that many pixels or more are also sought at a quarter size.
         stride: The feature map's stride in pixels. Defaults to 8.
         small: The side in pixels under which an object counts as small. Defaults to 16.
         small_weight: The weight of the box loss for an object with no area. It falls to 1 at the
