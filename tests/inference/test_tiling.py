@@ -23,7 +23,7 @@ LARGEST = 60
 
 
 class Blobs:
-    name = "blobs"
+    name, screen = "blobs", None
 
     def __init__(self):
         self.shapes = []
