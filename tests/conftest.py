@@ -27,7 +27,8 @@ def learnt(tmp_path_factory):
     write_simulated_set(folder / "data", images=100, size=128)
     for path in folder.rglob("*.xml"):
         path.write_text(re.sub("<name>.*</name>", "<name>$plane^$</name>", path.read_text()))
-    assert train(FAST, folder / "data", folder, "train_dataloader.dataset.epoch_views=5000") == 0
+    options = "train_dataloader.dataset.epoch_views=5000", "default_hooks.screen.fewest_objects=50"
+    assert train(FAST, folder / "data", folder, *options) == 0
     return folder
 
 

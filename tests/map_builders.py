@@ -20,7 +20,7 @@ GRID = Affine(2, 0, 500_000, 0, -2, 4_000_000)
 
 
 class Rectangles:
-    name = "rectangles"
+    name, screen = "rectangles", None
 
     def __init__(self):
         self.pixels_seen = 0

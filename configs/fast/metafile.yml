@@ -5,7 +5,6 @@ Models:
 - Name: fast_compact
   In Collection: Fast recipe
   Config: configs/fast/compact.py
-  Weights: projects/sar_aircraft/shipped/ship.pth
 - Name: fast_faster_rcnn_r50
   In Collection: Fast recipe
   Config: configs/fast/faster_rcnn_r50.py
@@ -34,6 +33,10 @@ Models:
 - Name: fast_rtmdet_tiny
   In Collection: Fast recipe
   Config: configs/fast/rtmdet_tiny.py
+- Name: fast_ship
+  In Collection: Fast recipe
+  Config: configs/fast/ship.py
+  Weights: projects/sar_aircraft/shipped/ship.pth
 - Name: fast_ssd300_vgg16
   In Collection: Fast recipe
   Config: configs/fast/ssd300_vgg16.py

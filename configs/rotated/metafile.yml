@@ -5,6 +5,9 @@ Models:
 - Name: rotated_compact
   In Collection: Rotated detectors
   Config: configs/rotated/compact.py
+- Name: rotated_ship
+  In Collection: Rotated detectors
+  Config: configs/rotated/ship.py
   Weights: projects/sar_aircraft/shipped/ship-rotated.pth
 - Name: rotated_plain
   In Collection: Rotated detectors

@@ -7,8 +7,13 @@ from builders import PAPER, only_message, run, train
 from sar_aircraft import Detector
 from sar_aircraft.datasets.simulator import simulate_scene
 from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.overview import overview_of
+from sar_aircraft.inference import backends
 from sar_aircraft.inference.torch_model import TorchBackend
 from sar_aircraft.models.description import blank_sample, build_stored_model
+from sar_aircraft.shipped import find_model
+from sar_aircraft.structures.boxes import ious
 
 IMAGE = simulate_scene(np.random.default_rng(5), 288, 5)[0][:160]
 
@@ -80,3 +85,53 @@ def test_a_damaged_export_is_refused(tmp_path, scenes, capsys):
     model = builders.write(tmp_path / "model.onnx", "not a model")
     assert run("detect", scenes, "--model", model, "--out", tmp_path / "out.csv") == 1
     assert "Export it again" in only_message(capsys)
+
+
+@pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
+def test_the_screen_is_exported_and_passes_what_the_detector_finds(learnt, backend):
+    image = np.tile(simulate_scene(np.random.default_rng(1), 352, 0)[0], (3, 3))
+    image[300:460, 400:688] = IMAGE
+    reference, exported = (Detector.load(learnt / "best.pth", on) for on in ("torch", backend))
+    small = overview_of(image[:, :1024, None])
+    logits = exported.backend.screen(small)
+    np.testing.assert_allclose(logits, reference.backend.screen(small), atol=0.01)
+    screened, whole = (exported.detect(image, min_score=0.1, screen=on) for on in (True, False))
+    assert ious(whole.boxes[:3, None], screened.boxes).max(1).min() > 0.8
+
+
+@pytest.mark.parametrize(
+    ("model", "backend", "device", "expected"),
+    [
+        ("ship", "auto", "auto", (".pth", "cuda")),
+        ("ship", "auto", "cpu", (".onnx", "cpu")),
+        ("ship", "openvino", "auto", (".onnx", "cpu")),
+        ("ship", "torch", "auto", (".pth", "cpu")),
+        ("ship", "auto", "cuda:1", (".pth", "cuda:1")),
+        (find_model("ship", exported=True), "auto", "auto", (".onnx", "cpu")),
+    ],
+)
+def test_beside_a_gpu_a_model_runs_on_it_where_it_can(
+    model, backend, device, expected, monkeypatch
+):
+    monkeypatch.setattr(backends, "_has_cuda", lambda: True)
+    opened = backends.open_either(
+        model,
+        backend,
+        lambda _, path, __: (path.suffix, "cpu"),
+        lambda path, chosen: (path.suffix, chosen),
+        device=device,
+    )
+    assert opened == expected
+
+
+@pytest.mark.parametrize(
+    ("backend", "device", "message"),
+    [
+        ("openvino", "cuda", "cpu only"),
+        ("cuda", "cpu", "one of the two"),
+        ("auto", "gpu", "cuda:N"),
+    ],
+)
+def test_a_device_that_cannot_be_used_is_refused(backend, device, message):
+    with pytest.raises(UserError, match=message):
+        Detector.load("ship", backend, device=device)

@@ -79,3 +79,13 @@ def test_an_offset_label_gives_one_target_however_its_crop_is_turned(turn, label
     rows, affines = torch.tensor([[0.0, 0, x - 8, y - 8, x + 8, y + 8]]), torch.tensor(turn)
     target = model._target_boxes({"bboxes_labels": rows, "affines": affines.reshape(1, 2, 2)})
     assert (8 * target[0]).tolist() == pytest.approx([38, 39, 16, 16])
+
+
+def test_each_set_has_its_own_offset_and_boxes_come_out_where_objects_are():
+    """The object is at (40, 40). One set labels it 2 px to the left, the other 3 px below."""
+    model = head()
+    model.label_offset = torch.nn.Parameter(torch.tensor([-2, 0, 0, 3]) / 8)
+    rows = torch.tensor([[0.0, 0, 30, 32, 46, 48], [0, 0, 32, 35, 48, 51]])
+    targets = model._target_boxes({"bboxes_labels": rows, "sets": torch.tensor([0.0, 1])})
+    assert model.in_pixels(targets).tolist() == [[32, 32, 48, 48]] * 2
+    assert model.offset_of(1).tolist() == [0, 3]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sar_aircraft.cli.arguments import (
     Commands,
     add_backend_argument,
+    add_device_argument,
     add_known_argument,
     add_values_argument,
     add_vouching_argument,
@@ -78,6 +79,7 @@ def add_parser(commands: Commands) -> None:
     )
     add_known_argument(parser)
     add_backend_argument(parser)
+    add_device_argument(parser)
     add_vouching_argument(parser)
     parser.add_argument("--tile", type=int, metavar="PIXELS", help="the largest tile's side")
     parser.add_argument(
@@ -112,6 +114,8 @@ def run(args: argparse.Namespace) -> None:
         raise UserError("--known adds chips to a recogniser: give --recognizer too.")
     if args.config and args.ray:
         raise UserError("--ray cannot take --config. Export the model, and give the .onnx file.")
+    if args.ray and args.device not in ("auto", "cpu", "cuda"):
+        raise UserError(f"--ray gives each worker its device: give cpu or cuda, not {args.device}.")
     keys = ("min_score", "values", "resolution", "tile", "zoom", "screen")
     settings = {key: getattr(args, key) for key in keys}
     (_in_video if any(map(is_video, args.inputs)) else _in_scenes)(args, settings)
@@ -122,7 +126,7 @@ def _load(args: argparse.Namespace) -> tuple["Detector", "Refine | None"]:
 
     refine = load_recognizer(args.recognizer, args).retype if args.recognizer else None
     announce_export(args.model, args.backend)
-    detector = Detector.load(args.model, args.backend, args.config)
+    detector = Detector.load(args.model, args.backend, args.config, args.device)
     metadata = detector.metadata
     lowest = metadata.threshold if args.min_score is None else args.min_score
     print(

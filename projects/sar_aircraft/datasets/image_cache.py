@@ -64,13 +64,13 @@ class ImageCache:
         is_rotated = any(source.rotated for source in sources)
         offsets, sizes, negatives, sets, means = [], [], [], [], []
         truths: list[GroundTruth] = []
-        entries = (
+        labelled = (
             (index, entry)
             for index, source in enumerate(sources)
             for entry in _ahead(_jobs(source, paste, copies, None if index else clutter))
         )
         land = ((0, _land(sources[0], seed)) for seed in range(simulated_land))
-        entries = chain(entries, land)
+        entries = chain(labelled, land)
         count = None if paste or clutter else sum(len(s.samples) for s in sources) + simulated_land
         shown = tqdm(entries, "Decoding images", count, delay=3, leave=False, disable=None)
         with self.path.open("wb") as file:
@@ -143,7 +143,7 @@ def _jobs(
 
 def _land(source: ImageSet, seed: int) -> Entry:
     image = source.as_input(simulate_land(np.random.default_rng(seed)))
-    nothing = Sample("land", Path(), *image.shape[1::-1], ())
+    nothing = Sample("land", Path(), image.shape[1], len(image), ())
     return image, nothing.truth(source.classes, source.rotated), np.zeros((0, 4))
 
 

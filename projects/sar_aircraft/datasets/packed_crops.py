@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
 import torch
-from mmdet.structures import DetDataSample
 from mmengine.registry import DATASETS
-from mmengine.structures import InstanceData
 from torch.utils.data import Dataset
 
-from sar_aircraft import rotated
 from sar_aircraft.datasets.image_cache import IGNORED, ImageCache
 from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.datasets.samplers.seeded import SampleRequest
@@ -25,68 +22,22 @@ from sar_aircraft.datasets.transforms.augment import (
 from sar_aircraft.datasets.transforms.clutter import cluttered_points
 from sar_aircraft.datasets.transforms.crop_geometry import (
     Crops,
-    apply,
     transformed_boxes,
     transformed_sizes,
+)
+from sar_aircraft.datasets.transforms.crop_targets import (
+    CanvasTargets,
+    Shown,
+    canvas_targets,
+    shown_by,
 )
 from sar_aircraft.datasets.transforms.crowds import Crowds
 from sar_aircraft.datasets.transforms.packing import SMALLEST_CELL, pack
 from sar_aircraft.datasets.transforms.speckle import speckled
 from sar_aircraft.structures.boxes import box_areas, box_sizes
 
-_VISIBLE_ENOUGH = 0.6
 _VIEWS_AN_EPOCH = 8
 _UNSCALED_SHARE = 0.25
-
-
-class CanvasTargets(NamedTuple):
-    """One entry for every box that shows on a batch's canvases."""
-
-    canvases: np.ndarray
-    labels: np.ndarray
-    """`IGNORED` for a crowd, and for an object that is cut too much to learn from."""
-    boxes: np.ndarray
-    affines: np.ndarray
-    """The 2x2 matrix of the crop that shows the box."""
-    sets: np.ndarray
-    rotated: np.ndarray | None
-
-    def as_mmyolo(self) -> dict[str, torch.Tensor]:
-        """The fields that `ExtraTargetsDataPreprocessor` describes."""
-        kept = self.labels != IGNORED
-        fields = {
-            "bboxes_labels": np.column_stack([self.canvases, self.labels, self.boxes])[kept],
-            "ignored_bboxes": np.column_stack([self.canvases, self.boxes])[~kept],
-            "affines": self.affines[kept],
-            "sets": self.sets[kept],
-        }
-        if self.rotated is not None:
-            fields["rotated_bboxes"] = self.rotated[kept]
-        return {name: torch.from_numpy(values).float() for name, values in fields.items()}
-
-    def as_mmdet(self, canvas: int, side: int) -> DetDataSample:
-        def instances(which: np.ndarray) -> InstanceData:
-            which = which & (self.canvases == canvas)
-            boxes, labels = (
-                torch.from_numpy(self.boxes[which]),
-                torch.from_numpy(self.labels[which]),
-            )
-            return InstanceData(bboxes=boxes.float(), labels=labels)
-
-        return DetDataSample(
-            metainfo={"img_shape": (side, side)},
-            gt_instances=instances(self.labels != IGNORED),
-            ignored_instances=instances(self.labels == IGNORED),
-        )
-
-
-class Shown(NamedTuple):
-    """For every box that a cell may show: the cell, the box in the cache, and how it maps there."""
-
-    cells: np.ndarray
-    boxes: np.ndarray
-    affines: np.ndarray
-    origins: np.ndarray
 
 
 @DATASETS.register_module()
@@ -208,7 +159,7 @@ class PackedCrops(Dataset[dict[str, Any]]):
         cells[spare, 0] = len(sizes) + np.arange(spare.sum())
         crops = crops.joined(self._augmented(rng, *fillers)).take(cells[:, 0])
         pixels, origins = self._render(rng, crops, cells[:, 1:], len(requests))
-        shown = self._shown(crops, origins)
+        shown = shown_by(self.cache, crops, origins)
         if self._crowds:
             chosen = np.flatnonzero(np.isin(cells[:, 0], np.flatnonzero(is_crowded)))
             shown = self._crowded(rng, self._crowds, pixels, cells[:, 1:], chosen, shown)
@@ -226,7 +177,7 @@ class PackedCrops(Dataset[dict[str, Any]]):
         crops = Crops(*self._random_places(rng, count), np.tile(np.eye(2), (count, 1, 1)))
         cells = np.array([(index, 0, 0, self.canvas, self.canvas) for index in range(count)])
         pixels, corners = self._render(rng, crops, cells, count)
-        targets = self._targets(self._shown(crops, corners), cells)
+        targets = self._targets(shown_by(self.cache, crops, corners), cells)
         return _channels_first(pixels), targets, np.column_stack([crops.images, corners])
 
     def _choose_crops(
@@ -246,12 +197,13 @@ class PackedCrops(Dataset[dict[str, Any]]):
         crops = self._augmented(rng, images, subjects)
         extents = transformed_sizes(box_sizes(subjects), crops.affines)
         longest = np.maximum(extents.max(1, keepdims=True), 1)
-        least, most = self.lengths or (0, self.canvas)
-        # Clipping to one length would pile objects up there.
-        most = np.minimum(
-            self.canvas, most * rng.uniform(0.5, 1, (count, 1)) if self.lengths else most
-        )
-        shrink = longest.clip(least, most) / longest
+        if self.lengths:
+            # Clipping to one length would pile objects up there.
+            most = self.lengths[1] * rng.uniform(0.5, 1, (count, 1))
+            fitting = longest.clip(self.lengths[0], most)
+        else:
+            fitting = longest
+        shrink = np.minimum(fitting, self.canvas) / longest
         crops = crops._replace(affines=crops.affines * shrink[..., None])
         sizes = extents * shrink + rng.uniform(*self.context, (count, 2))
         sizes[is_crowded] += self.context[1] / 2
@@ -319,11 +271,8 @@ class PackedCrops(Dataset[dict[str, Any]]):
             toned = cv2.LUT(crop, curve).reshape(crop.shape)
             crop[:] = speckled(rng, toned) if speckle else toned
 
-    def _shown(self, crops: Crops, origins: np.ndarray) -> Shown:
-        starts, ends = (self.cache.first_box[crops.images + step] for step in (0, 1))
-        cell = np.repeat(np.arange(len(origins)), ends - starts)
-        box = np.concatenate([np.arange(*span) for span in zip(starts, ends, strict=True)])
-        return Shown(cell, box, crops.affines[cell], origins[cell])
+    def _targets(self, shown: Shown, cells: np.ndarray) -> CanvasTargets:
+        return canvas_targets(self.cache, shown, cells, self.lengths[0] / 2 if self.lengths else 0)
 
     def _crowded(
         self,
@@ -340,32 +289,6 @@ class PackedCrops(Dataset[dict[str, Any]]):
             pasted = crowds.paste(rng, _view(pixels, cells[cell]), taken[shown.cells == cell])
             parts.append(Shown(np.full(len(pasted.boxes), cell), *pasted))
         return Shown(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def _targets(self, shown: Shown, cells: np.ndarray) -> CanvasTargets:
-        cache, (cell, box, affines, origins) = self.cache, shown
-        shapes = None
-        if cache.rotated is None:
-            whole = transformed_boxes(cache.boxes[box], origins, affines)
-        else:
-            shapes = rotated.transformed(cache.rotated[box], affines, -apply(affines, origins))
-            whole = rotated.envelopes(shapes)
-            shapes[:, :2] += cells[cell, 1:3]
-        inside = whole.clip(0, np.tile(cells[cell, 3:], 2))
-        visible = box_areas(inside) / box_areas(whole)
-        is_learnt = visible >= _VISIBLE_ENOUGH
-        if self.lengths:
-            is_learnt &= box_sizes(whole).max(1) >= self.lengths[0] / 2
-        fields = (
-            cells[cell, 0],
-            np.where(is_learnt, cache.labels[box], IGNORED),
-            inside + np.tile(cells[cell, 1:3], 2),
-            affines,
-            cache.sets[cache.box_images[box]],
-        )
-        shows = visible > 0
-        return CanvasTargets(
-            *(field[shows] for field in fields), None if shapes is None else shapes[shows]
-        )
 
 
 def _view(pixels: np.ndarray, cell: np.ndarray) -> np.ndarray:

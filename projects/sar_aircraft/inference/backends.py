@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -58,7 +59,7 @@ class OneClassBackend:
 
 
 def open_model(
-    model: str | Path, backend: str, config: str | Path | None = None
+    model: str | Path, backend: str, config: str | Path | None = None, device: str = "auto"
 ) -> tuple[ModelMetadata, Backend]:
     def exported(
         content: bytes, path: Path, engine: Callable[[bytes], Engine]
@@ -74,7 +75,7 @@ def open_model(
             return exported(direct.to_onnx(), path, engine)
         return direct.metadata, direct
 
-    return open_either(model, backend, exported, on_torch, use_cache=not config)
+    return open_either(model, backend, exported, on_torch, use_cache=not config, device=device)
 
 
 def _exported_screen(content: bytes, engine: Callable[[bytes], Engine]) -> Screen | None:
@@ -95,17 +96,20 @@ def open_either(
     exported: Callable[[bytes, Path, Callable[[bytes], Engine]], Opened],
     on_torch: Callable[[Path, str], Opened],
     use_cache: bool = True,
+    device: str = "auto",
 ) -> Opened:
     """`use_cache` is off for a model with the user's own code, which may change unseen."""
     engine = engine_for(backend)
+    is_exported = shipped.find_model(model).suffix.lower() == ".onnx"
+    device = _device_for(backend, device, is_exported=is_exported)
+    engine = engine if device == "cpu" else None
     path = shipped.find_model(model, exported=bool(engine))
     if path.suffix.lower() == ".onnx":
         if not engine:
             raise UserError(f"{path}: an exported model runs on openvino or onnxruntime only.")
         return exported(path.read_bytes(), path, engine)
 
-    on_gpu = backend == "cuda" or (backend == "auto" and _has_cuda())
-    if engine and use_cache and not on_gpu:
+    if engine and use_cache:
         try:
             content = _exported_copy(path).read_bytes()
         except (UserError, OSError):
@@ -114,7 +118,22 @@ def open_either(
         else:
             return exported(content, path, engine)
     # What cannot be exported runs as it is. A checkpoint that is at fault says so here.
-    return on_torch(path, "cuda" if on_gpu else "cpu")
+    return on_torch(path, device)
+
+
+def _device_for(backend: str, device: str, *, is_exported: bool) -> str:
+    """By default, a CUDA GPU where there is one and the model can use it."""
+    if device == "auto":
+        may_choose = backend == "auto" and not is_exported
+        return "cuda" if backend == "cuda" or (may_choose and _has_cuda()) else "cpu"
+    if device != "cpu" and (is_exported or backend not in ("auto", "torch", "cuda")):
+        raise UserError(
+            f"--device {device}: exported models and their back ends run on the cpu only. For a "
+            "GPU, give a checkpoint or a shipped model's name, and no --backend."
+        )
+    if backend == "cuda" and not device.startswith("cuda"):
+        raise UserError(f"--backend cuda cannot run on --device {device}. Give one of the two.")
+    return device
 
 
 def digest(path: Path) -> str:
@@ -148,7 +167,7 @@ def _exported_copy(checkpoint: Path) -> Path:
 
 def _has_cuda() -> bool:
     # Importing torch takes seconds, so first look for a sign of a driver.
-    if shutil.which("nvidia-smi") is None:
+    if shutil.which("nvidia-smi") is None or find_spec("mmyolo") is None:
         return False
     import torch
 

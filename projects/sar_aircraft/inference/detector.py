@@ -45,7 +45,11 @@ class Detector:
 
     @classmethod
     def load(
-        cls, model: str | Path, backend: str = "auto", config: str | Path | None = None
+        cls,
+        model: str | Path,
+        backend: str = "auto",
+        config: str | Path | None = None,
+        device: str = "auto",
     ) -> "Detector":
         """From a shipped model's name, a checkpoint or an exported file.
 
@@ -54,8 +58,10 @@ class Detector:
             backend: `auto`, `openvino`, `onnxruntime`, `torch` or `cuda`.
             config: The checkpoint's config, if its model has your own modules. It is run, and it
                 vouches for the types that it names.
+            device: `cpu`, `cuda`, `cuda:N` or `mps`. `auto` takes a CUDA GPU where there is one,
+                unless the model is an exported file or a back end is named.
         """
-        metadata, opened = open_model(model, backend, config)
+        metadata, opened = open_model(model, backend, config, device)
         if metadata.common_class:
             metadata = replace(metadata, classes=(metadata.common_class,))
             opened = OneClassBackend(opened)

@@ -12,6 +12,7 @@ import torch
 
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.engine.config import read_config
+from sar_aircraft.engine.device import require_device
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.metric import to_detections
 from sar_aircraft.imagery.coverage import Coverage
@@ -108,7 +109,8 @@ class TorchBackend:
     """A detector's checkpoint. `vouched` are types that it may name besides the known ones."""
 
     def __init__(self, path: Path, device: str, vouched: Collection[str] = ()) -> None:
-        self.name, self._device, self._path = "torch" if device == "cpu" else device, device, path
+        self.name = "cuda" if device.startswith("cuda") else "torch"
+        self._device, self._path = device, path
         checkpoint = read_for(path, device)
         if is_recognizer(checkpoint.model):
             raise not_a_detector(path)
@@ -170,8 +172,7 @@ class TorchBackend:
 
 
 def read_for(path: Path, device: str) -> Checkpoint:
-    if device == "cuda" and not torch.cuda.is_available():
-        raise UserError("The back end cuda needs a GPU, and torch finds none.")
+    require_device(device)
     return Checkpoint.read(path)
 
 

@@ -31,7 +31,7 @@ class ScreenNetwork(nn.Module):
         network = cls(channels)
         network.load_state_dict(entry["state_dict"])
         *_, bias = network.eval().requires_grad_(False).parameters()
-        bias -= entry["threshold"]
+        bias.sub_(entry["threshold"])
         return fold_all(network)
 
     def forward(self, overview: Tensor) -> Tensor:
