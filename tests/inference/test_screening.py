@@ -54,20 +54,25 @@ def test_a_small_image_is_not_screened():
     assert len(detector.detect(scene_with([(20, 20, 50, 50)], 800, 800))) == 1
 
 
-@given(st.integers(0, 2**32), st.floats(0, 0.03))
-def test_each_cell_that_passes_has_two_cells_of_margin_in_one_window(seed, share):
+@given(st.integers(0, 2**32), st.floats(0, 0.02))
+def test_each_cell_that_passes_lies_with_its_neighbours_in_the_window_that_owns_it(seed, share):
     passing = np.random.default_rng(seed).random((30, 40)) < share
-    windows = plan_windows(passing)
-    for y, x in np.argwhere(passing) if windows is not None else ():
-        wanted = np.clip([x - 2, y - 2, x + 3, y + 3], 0, [40, 30, 40, 30])
-        assert ((windows[:, :2] <= wanted[:2]) & (windows[:, 2:] >= wanted[2:])).all(1).any()
+    windows, owners = plan_windows(passing)
+    for y, x in np.argwhere(passing):
+        wanted, window = (
+            np.clip([x - 1, y - 1, x + 2, y + 2], 0, [40, 30] * 2),
+            windows[owners[y, x]],
+        )
+        assert (window[:2] <= wanted[:2]).all()
+        assert (window[2:] >= wanted[2:]).all()
+    assert (owners >= 0).sum() <= 9 * passing.sum()
 
 
 def test_busy_ground_is_run_whole():
     assert plan_windows(np.indices((30, 40)).sum(0) % 4 == 0) is None
 
 
-def test_an_object_passes_while_all_of_it_is_beside_a_cell_that_does():
+def test_an_object_passes_while_a_window_holds_all_of_it():
     logits = np.full((6, 8), -9, np.float32)
     logits[1, 1], logits[1, 4] = 5, 2
     boxes = np.array([(0, 0, 96, 96), (0, 32, 160, 64), (0, 32, 200, 64)], float)

@@ -72,6 +72,7 @@ def _quantized(
         advanced_parameters=options,
     )
     _make_unsigned(quantized)
+    _keep_input_quantized(quantized)
     return attach_metadata(quantized, replace(metadata, precision="int8").fields())
 
 
@@ -85,6 +86,19 @@ def _make_unsigned(graph: onnx.ModelProto) -> None:
             if zero.data_type == onnx.TensorProto.INT8:
                 shifted = numpy_helper.to_array(zero).astype(int) + 128
                 zero.CopyFrom(numpy_helper.from_array(shifted.astype(np.uint8), zero.name))
+
+
+def _keep_input_quantized(graph: onnx.ModelProto) -> None:
+    """OpenVINO drops a quantiser that changes nothing, and then runs the first layer in float.
+
+    A step of 1.001 gives every pixel value the same code as a step of 1.
+    """
+    stored = {tensor.name: tensor for tensor in graph.graph.initializer}
+    for node in graph.graph.node:
+        if node.op_type == "QuantizeLinear" and node.input[0] not in stored:
+            step = stored[node.input[1]]
+            if (value := numpy_helper.to_array(step)).size == 1 and value == 1:
+                step.CopyFrom(numpy_helper.from_array(np.full_like(value, 1.001), step.name))
 
 
 def _gates(graph: onnx.ModelProto) -> list[str]:

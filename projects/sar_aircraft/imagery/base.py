@@ -1,6 +1,7 @@
 """What every source of pixels offers, and the sources that need no file format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -108,13 +109,19 @@ class StackedRaster(Raster):
     def read(
         self, x: int, y: int, width: int, height: int, bands: Sequence[int] | None = None
     ) -> np.ndarray:
-        layers = []
-        for part, index in self._sources if bands is None else (self._sources[n] for n in bands):
-            layer = part.read(x, y, width, height, [index])
+        sources = self._sources if bands is None else [self._sources[n] for n in bands]
+
+        def read_part(part: Raster) -> Iterator[np.ndarray]:
+            layers = part.read(x, y, width, height, [n for each, n in sources if each is part])
             if part.nodata is not None:  # Each part may have its own.
-                layer = filled(np.ma.masked_array(layer, layer == part.nodata))
-            layers.append(layer)
-        return np.concatenate(layers)
+                layers = filled(np.ma.masked_array(layers, layers == part.nodata))
+            return iter(layers)
+
+        # Files in a zip are mostly decompression, which GDAL does for each on a core of its own.
+        parts = list(dict.fromkeys(part for part, _ in sources))
+        with ThreadPoolExecutor(len(parts)) as pool:
+            layers = dict(zip(parts, pool.map(read_part, parts), strict=True))
+        return np.stack([next(layers[part]) for part, _ in sources])
 
     def georeference(self) -> Georeference | None:
         return self.stated_georeference or self._parts[0].georeference()

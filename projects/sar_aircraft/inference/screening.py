@@ -8,7 +8,7 @@ import numpy as np
 
 from sar_aircraft.imagery.overview import CELL
 from sar_aircraft.inference.metadata import ModelMetadata
-from sar_aircraft.structures.boxes import Detections, box_areas, box_centres, box_sizes
+from sar_aircraft.structures.boxes import Detections, box_areas, box_centres, box_sizes, covered
 
 if TYPE_CHECKING:
     from sar_aircraft.inference.backends import Backend
@@ -16,11 +16,10 @@ if TYPE_CHECKING:
 Screen = Callable[[np.ndarray], np.ndarray]
 """From a tile's overview to a value for each cell, which is 0 or more where an object may be."""
 
-# In cells. An object lies within one of the cells that pass, and the second is its context.
-_MARGIN = 2
 _MOST_SHARE = 0.8
 _MOST_WINDOWS = 400
-_CANVAS_WIDTH = 32
+# Each new shape of input costs an engine milliseconds, so only windows of a megapixel go alone.
+_LARGE_WINDOW = 1024
 
 
 def detect_screened(
@@ -31,9 +30,9 @@ def detect_screened(
     metadata: ModelMetadata,
 ) -> Detections:
     """What `backend` finds in a tile, near the cells that are true in `passing`."""
-    windows = plan_windows(passing)
-    if windows is None:
+    if (plan := plan_windows(passing)) is None:
         return backend(tile, min_score)
+    windows, owners = plan
     parts = []
     for members, corners in _packed(windows):
         sources, places = CELL * windows[members], CELL * corners
@@ -42,28 +41,34 @@ def detect_screened(
         for (x1, y1, x2, y2), (x, y), (right, bottom) in zip(sources, places, ends, strict=True):
             canvas[y:bottom, x:right] = tile[y1:y2, x1:x2]
         found = backend(canvas, min_score)
-        # A window answers for all but its outer cells, where it may show part of another object.
-        at_edge = np.hstack([sources[:, :2] == 0, sources[:, 2:] == tile.shape[1::-1]])
-        cores = np.hstack([places, ends]) + CELL * ~at_edge * (1, 1, -1, -1)
-        centres = box_centres(found.boxes).clip(0, ends.max(0) - 1)[:, None]
-        which, owners = ((cores[:, :2] <= centres) & (centres < cores[:, 2:])).all(2).nonzero()
-        parts.append(found[which].shifted(*(sources[:, :2] - places)[owners].T))
+        centres = box_centres(found.boxes).clip(0, ends.max(0) - 1)
+        which, shown_in = (
+            ((places <= centres[:, None]) & (centres[:, None] < ends)).all(2).nonzero()
+        )
+        shifts = (sources[:, :2] - places)[shown_in]
+        columns, rows = ((centres[which] + shifts) // CELL).astype(int).T
+        # A window may also show part of an object that is whole in another.
+        is_own = owners[rows, columns] == members[shown_in]
+        parts.append(found[which[is_own]].shifted(*shifts[is_own].T))
     return Detections.joined(parts, 4 + metadata.rotated)
 
 
-def plan_windows(passing: np.ndarray) -> np.ndarray | None:
-    """Rows of (x1, y1, x2, y2) in cells, or None where they would save too little."""
-    # Cells with one between them may be the two ends of one object.
-    near = cv2.dilate(passing.astype(np.uint8), np.ones((2, 2), np.uint8), anchor=(1, 1))
-    stats = cv2.connectedComponentsWithStats(near)[2][1:]
-    if len(stats) > _MOST_WINDOWS or near.mean() > _MOST_SHARE:
+def plan_windows(passing: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Rows of (x1, y1, x2, y2) in cells, and for each cell the window that answers for it, or -1.
+
+    None where the windows would save too little.
+    """
+    # The screen's threshold is set so that all of an object lies beside cells that pass.
+    near = cv2.dilate(passing.astype(np.uint8), np.ones((3, 3), np.uint8))
+    count, patches, stats, _ = cv2.connectedComponentsWithStats(near, connectivity=4)
+    if count > _MOST_WINDOWS or near.mean() > _MOST_SHARE:
         return None
-    extent = np.array(passing.shape[::-1])
-    ends = stats[:, :2] + stats[:, 2:4]
-    ends -= ends < extent  # Dilation added a cell.
-    windows = np.hstack([stats[:, :2] - _MARGIN, ends + _MARGIN]).clip(0, np.tile(extent, 2))
-    windows = _merged(windows)
-    return windows if box_areas(windows).sum() <= _MOST_SHARE * passing.size else None
+    own = np.hstack([stats[1:, :2], stats[1:, :2] + stats[1:, 2:4]])
+    windows = _merged(own.copy())
+    if box_areas(windows).sum() > _MOST_SHARE * passing.size:
+        return None
+    holders = covered(own[:, None], windows).argmax(1) if len(own) else []
+    return windows, np.array([-1, *holders])[patches]
 
 
 def _merged(windows: np.ndarray) -> np.ndarray:
@@ -89,18 +94,19 @@ def _merged(windows: np.ndarray) -> np.ndarray:
 def _packed(windows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each canvas, its windows and their top left corners. Large windows go alone."""
     sizes = box_sizes(windows)
-    is_large = sizes.max(1) > _CANVAS_WIDTH // 2
+    is_large = box_areas(windows) >= _LARGE_WINDOW
     for index in np.flatnonzero(is_large):
         yield np.array([index]), np.zeros((1, 2), int)
+    if is_large.all():
+        return
     members = np.flatnonzero(~is_large)
     members = members[np.argsort(-sizes[members, 1], kind="stable")]
+    width = max(sizes[members, 0].max(), int(box_areas(windows[members]).sum() ** 0.5))
     # Each window goes where it lies highest, on the skyline of those before it.
-    width = min(_CANVAS_WIDTH, max(_CANVAS_WIDTH // 2, int(sizes[members].prod(1).sum() ** 0.5)))
     skyline, corners = np.zeros(width, int), []
     for across, down in sizes[members]:
         tops = np.lib.stride_tricks.sliding_window_view(skyline, across).max(1)
         x = tops.argmin()
         corners.append((x, tops[x]))
         skyline[x : x + across] = tops[x] + down
-    if corners:
-        yield members, np.array(corners)
+    yield members, np.array(corners)

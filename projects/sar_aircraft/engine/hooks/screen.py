@@ -14,6 +14,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from sar_aircraft.datasets.image_cache import IGNORED
 from sar_aircraft.evaluation.metric import to_detections
 from sar_aircraft.imagery.overview import cells_of, overview_of
+from sar_aircraft.models.description import overview_from
 from sar_aircraft.models.screen import ScreenNetwork
 from sar_aircraft.structures.boxes import box_sizes, ious
 
@@ -26,9 +27,9 @@ _FOUND_SCORE, _FOUND_IOU = 0.25, 0.3
 class ScreenHook(Hook):
     """Trains a `ScreenNetwork` on the detector's batches, and stores it in each checkpoint.
 
-    The screen's threshold is the lower of two: the one that loses `loss` of the objects that the
-    detector finds in the validation images, and the one that loses as many of those in recent
-    training crops. The crops are many more, and their augmentation makes some objects faint.
+    The screen's threshold is the lower of two. One loses `loss` of the objects that the detector
+    finds in the validation images. The other loses four times that share of the objects in recent
+    training crops, which are many more, and of which augmentation makes some too faint to find.
 
     Args:
         loss: The share of the objects that the screen may lose. Defaults to 0.0025.
@@ -93,6 +94,8 @@ class ScreenHook(Hook):
             found, labelled = to_detections(sample.pred_instances), sample.ground_truth.boxes
             overlaps = ious(labelled[:, None], found.boxes[found.scores >= _FOUND_SCORE])
             boxes = labelled[(overlaps >= _FOUND_IOU).any(1)] * np.tile(sample.scale_factor, 2)
+            if length := overview_from(runner.cfg.model):
+                boxes = boxes[box_sizes(boxes).max(1) < length]  # The overview finds the others.
             logits = self._network.eval()(_overviews([pixels]))[0]
             self._in_validation += passing_scores(logits.numpy(), boxes)
 
@@ -108,8 +111,8 @@ class ScreenHook(Hook):
         }
         if len(self._in_crops) >= _FEWEST_SCORES:
             threshold = min(
-                float(np.quantile(scores, self.loss, method="lower"))
-                for scores in (self._in_crops, self._in_validation)
+                float(np.quantile(scores, times * self.loss, method="lower"))
+                for scores, times in ((self._in_crops, 4), (self._in_validation, 1))
                 if scores
             )
             checkpoint["meta"]["screen"] = {"state_dict": dict(weights), "threshold": threshold}
@@ -119,9 +122,16 @@ class ScreenHook(Hook):
 
 
 def passing_scores(logits: np.ndarray, boxes: np.ndarray) -> list[float]:
-    """For each box, the highest threshold at which all of it lies beside cells that pass."""
-    beside = cv2.dilate(logits, np.ones((3, 3), np.uint8))
-    return [float(cells.min()) for box in boxes if (cells := beside[cells_of(box)]).size]
+    """For each box, the highest threshold at which a window holds it and answers for it.
+
+    A window is the rectangle around the cells that pass and their neighbours.
+    """
+    beside, scores = cv2.dilate(logits, np.ones((3, 3), np.uint8)), []
+    for box in boxes:
+        if (cells := beside[cells_of(box)]).size:
+            middle = cells[(len(cells) - 1) // 2, (cells.shape[1] - 1) // 2]
+            scores.append(float(min(cells.max(0).min(), cells.max(1).min(), middle)))
+    return scores
 
 
 def _overviews(images: Any) -> torch.Tensor:
