@@ -27,5 +27,7 @@ train_dataloader = dict(
         transpose=0.5,
     ),
 )
-optim_wrapper = dict(optimizer=dict(lr=0.008))
+# In a long run, the usual rate and decay keep the weights too noisy for most of it.
+optim_wrapper = dict(optimizer=dict(lr=0.006, weight_decay=0.02))
+default_hooks = dict(mining=dict(min_score=0.28))
 train_cfg = dict(max_epochs=48, val_interval=12)
