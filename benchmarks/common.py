@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import yaml
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -57,16 +58,40 @@ def measured(*command: object) -> Run:
     return Run(time.perf_counter() - began, int(kilobytes) / 1024, last_line)
 
 
-def argument_parser(description: str | None) -> argparse.ArgumentParser:
+def argument_parser(
+    description: str | None, data: str = "a labelled data set"
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="a labelled data set")
+    parser.add_argument("data", type=Path, help=data)
     parser.add_argument("work", type=Path, help="a scratch folder; what it holds is not redone")
     parser.add_argument("--peer-python", default=".venv-peers/bin/python", help="see `make peers`")
     return parser
 
 
-def coco_scores(truths: Sequence[GroundTruth], found: Sequence[Sequence[Sequence[float]]]) -> str:
-    """mAP50 and mAP50-95. `found` has, for each image, rows of a box, a score and a class."""
+def train_peer(args: argparse.Namespace, staged: Path, size: int, minutes: float) -> Path:
+    """The weights of YOLO11n after that many minutes of one core, on a staged YOLO set."""
+    out = staged.parent / f"ultralytics_{size}px_{minutes:g}min"
+    if not (out / "found.json").exists():
+        # It insists on a val list, which it scores once at the end, so that list is short.
+        few = sorted(staged.glob("images/train/*"))[:16]
+        (listed := staged.parent / "peer-val.txt").write_text("".join(f"{path}\n" for path in few))
+        names = yaml.safe_load((staged / "data.yaml").read_text())["names"]
+        lists = {"train": "images/train", "val": str(listed), "names": names}
+        (settings := staged.parent / "peer.yaml").write_text(
+            yaml.dump(lists | {"path": str(staged)})
+        )
+        options = ("--size", size, "--minutes", minutes, "--processor-time", "--data", settings)
+        measured(args.peer_python, HERE / "peers/ultralytics_learn.py", staged, out, *options)
+    return out / "train/weights/last.pt"
+
+
+def coco_scores(
+    truths: Sequence[GroundTruth], found: Sequence[Sequence[Sequence[float]]], iou: float = 0.5
+) -> str:
+    """mAP50 and mAP50-95. `found` has, for each image, rows of a box, a score and a class.
+
+    `iou` replaces the first threshold, 0.5.
+    """
     if truths[0].rotated is not None:  # pycocotools has no rotated boxes.
         width = max((len(rows[0]) for rows in found if rows), default=7)
         tables = [np.reshape(rows, (-1, width)) for rows in found]
@@ -100,6 +125,7 @@ def coco_scores(truths: Sequence[GroundTruth], found: Sequence[Sequence[Sequence
         }
         coco.createIndex()
         evaluation = COCOeval(coco, coco.loadRes(results), "bbox")
+        evaluation.params.iouThrs[0] = iou
         most = max(len(truth.labels) for truth in truths)
         evaluation.params.maxDets = [100 if most <= 100 else 10 * most]
         evaluation.evaluate()

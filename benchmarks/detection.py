@@ -1,55 +1,41 @@
-"""Detection beside SAHI and Ultralytics: whole scenes, single images, and a very large scene.
-
-Run benchmarks/learning.py first, with the same folders: it trains the peer's weights.
-"""
+"""Detection beside SAHI and Ultralytics: whole scenes, single images, and very large scenes."""
 
 import itertools
 import json
 import statistics
 import sys
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import rasterio
 from common import HERE, OURS, argument_parser, coco_scores, measured
-from PIL import Image
-from rasterio.windows import Window
+from scenes import PAVED_SIDE, SEA_SIDE, land_of, open_sea, pave, write_scene, write_sentinel1
 
+from sar_aircraft import Detector
 from sar_aircraft.datasets.formats import read_labels
-from sar_aircraft.datasets.labels import GroundTruth, Sample
+from sar_aircraft.datasets.labels import GroundTruth
+from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.structures.boxes import ious
 
-SIDE, HUGE_SIDE = 8192, 30_000
+HUGE_SIDE = 30_000
+PARTS = ("scenes", "screen", "images", "grid", "huge")
+_READ_ALONE = """
+import sys, rasterio
+for name in sys.argv[1:]:
+    with rasterio.Env(GDAL_CACHEMAX=8 * 2**20), rasterio.open(name) as file:
+        for top in range(0, file.height, 128):
+            file.read(1, window=((top, min(top + 128, file.height)), (0, file.width)))
+"""
 
 
-def write_scene(path: Path, pixels: np.ndarray, side: int) -> Path:
-    """A square GeoTIFF, with `pixels` repeated to fill it."""
-    grid = rasterio.Affine(3, 0, 500_000, 0, -3, 4_000_000)
-    if not path.exists():
-        with rasterio.open(path, "w", "GTiff", side, side, 1, "EPSG:32650", grid, "uint8") as file:
-            row = np.tile(pixels, (1, -(-side // pixels.shape[1])))[:, :side]
-            for top in range(0, side, len(row)):
-                file.write(row[: side - top], 1, Window(0, top, side, min(len(row), side - top)))
-    return path
-
-
-def pave(
-    samples: Sequence[Sample], classes: Sequence[str], rotated: bool
-) -> tuple[np.ndarray, GroundTruth]:
-    """Images side by side in rows, over and over, with their labels."""
-    scene, truths = np.zeros((SIDE, SIDE), np.uint8), []
-    x = y = row_height = 0
-    for sample in itertools.cycle(samples):
-        if x + sample.width > SIDE:
-            x, y, row_height = 0, y + row_height, 0
-        if y + sample.height > SIDE:
-            break
-        scene[y : y + sample.height, x : x + sample.width] = Image.open(sample.image).convert("L")
-        truth = sample.truth(classes, rotated)
-        turned = (truth.rotated + (x, y, 0, 0, 0),) if rotated else ()
-        truths.append((truth.boxes + (x, y, x, y), truth.labels, truth.crowd, *turned))
-        x, row_height = x + sample.width, max(row_height, sample.height)
-    return scene, GroundTruth(*map(np.concatenate, zip(*truths, strict=True)))
+def screen_losses(model: str, scene: Path, truth: GroundTruth) -> str:
+    """What the screen changes, at the model's own threshold."""
+    detector = Detector.load(model)
+    whole, screened = (detector.detect(scene, screen=on).boxes for on in (False, True))
+    hits = [(ious(truth.boxes[:, None], boxes) > 0.5).any(1) for boxes in (whole, screened)]
+    lost, gained = (hits[0] & ~hits[1]).sum(), (hits[1] & ~hits[0]).sum()
+    return f"{hits[0].sum()} found unscreened; screened, {lost} fewer and {gained} more"
 
 
 def race(
@@ -77,28 +63,29 @@ def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("clutter", type=Path, help="a folder of land scenes, as .tif")
     parser.add_argument("--model", default="ship")
-    parser.add_argument("--peer-size", type=int, default=320, help="which trained peer to use")
-    parser.add_argument("--slices", nargs="+", default=["960:640", "1920:1280"], help="SLICE:INPUT")
+    parser.add_argument("--peer", type=Path, help="its weights, from unseen.py or learning.py")
+    parser.add_argument("--peer-data", type=Path, help="the YAML file that it was trained with")
+    parser.add_argument("--slices", nargs="+", default=["960:640"], help="SLICE:INPUT")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", nargs="+", default=["scenes", "images", "grid", "huge"])
-    parser.add_argument("--rotated", action="store_true", help="as it was given to learning.py")
+    parser.add_argument("--only", nargs="*", choices=PARTS, default=PARTS)
+    parser.add_argument("--rotated", action="store_true", help="for a rotated model and peer")
+    parser.add_argument("--sentinel1", type=Path, metavar="SAFE", help="a GRD product's metadata")
     args = parser.parse_args()
 
     labels = read_labels(args.data, rotated=args.rotated)
     samples, classes = labels.splits["test"], labels.classes()
+    args.work.mkdir(parents=True, exist_ok=True)
     pixels, truth = pave(samples, classes, args.rotated)
-    paved = write_scene(args.work / "paved.tif", pixels, SIDE)
-    land = [
-        np.array(Image.open(path).convert("L"))[:600, :600]
-        for path in sorted(args.clutter.glob("*.tif"))
-    ]
-    clutter = write_scene(args.work / "clutter.tif", np.hstack(land), SIDE)
-    ours = (sys.executable, HERE / "ours_detect.py", args.model)
-    weights = args.work / f"ultralytics_{args.peer_size}px_20min/train/weights/last.pt"
-    script = HERE / "peers/ultralytics_detect.py"
+    paved = write_scene(args.work / "paved.tif", pixels, PAVED_SIDE)
+    water, ships = open_sea(samples, classes, args.rotated, land_of(args.clutter))
+    scenes = {write_scene(args.work / "sea.tif", water, SEA_SIDE): ships, paved: truth}
+    # The scores are against this set's labels, so its label offset is added to our boxes.
+    offset = Checkpoint.read(args.model.replace(".onnx", ".pth")).label_offset(labels)
+    ours = (sys.executable, HERE / "ours_detect.py", "--offset", *offset, "--model", args.model)
 
     def peer(engine: str, size: object, *rest: object) -> tuple:
-        command = (args.peer_python, script, weights, args.work / "staged/data.yaml")
+        script = HERE / "peers/ultralytics_detect.py"
+        command = (args.peer_python, script, args.peer, args.peer_data)
         options = (
             "--engine",
             engine,
@@ -107,24 +94,40 @@ def main() -> None:
             "--task",
             "obb" if args.rotated else "detect",
         )
-        if not weights.with_name(f"{engine}_{size}").exists():
+        if engine != "torch" and not args.peer.with_name(f"{engine}_{size}").exists():
             measured(*command, *options)
         return (*command, *rest, *options)
 
-    scenes = {f"Paved scene, {len(truth.labels)} objects": paved, "Land clutter": clutter}
-    for title, scene in scenes.items() if "scenes" in args.only else ():
+    for scene, own in scenes.items() if "scenes" in args.only else ():
         commands = {"sar-aircraft": (*ours, scene, "--min-score", 0.05)}
+        commands["sar-aircraft --no-screen"] = (*commands["sar-aircraft"], "--no-screen")
         for engine, slicing in itertools.product(("float", "int8"), args.slices):
             side, size = slicing.split(":")
             name = f"SAHI, OpenVINO {engine}, {side} px slices at {size}"
-            commands[name] = peer(engine, size, scene, "--slice", side)
-        race(title, commands, [truth] if scene == paved else None, args.rounds)
+            commands[name] = peer(engine, size, scene, "--slice", side, "--min-score", 0.05)
+        race(f"{scene.name}, {len(own.labels)} objects", commands, [own], args.rounds)
+
+    for scene, own in scenes.items() if "screen" in args.only else ():
+        print(f"{scene.name}: {screen_losses(args.model, scene, own)}", flush=True)
+
+    if args.sentinel1:
+        product = write_sentinel1(args.work / "sentinel1.zip", args.sentinel1, water)
+        names = [name for name in zipfile.ZipFile(product).namelist() if name.endswith(".tiff")]
+        alone = (sys.executable, "-c", _READ_ALONE, *(f"/vsizip/{product}/{n}" for n in names))
+        out = ("--out", product.with_suffix(".geojson"))
+        detect = (*OURS, "detect", product, "--model", args.model, *out)
+        runs = [(measured(*alone), measured(*detect)) for _ in range(args.rounds)]
+        for name, own in zip(("Reading alone", "detect"), zip(*runs, strict=True), strict=True):
+            seconds = statistics.median(run.seconds for run in own)
+            print(f"{product.name}: {name} takes {seconds:.1f} s and {own[0].megabytes:.0f} MB")
 
     if "images" in args.only:
         images = [sample.image for sample in samples]
         commands = {"sar-aircraft": (*ours, *images)}
-        for engine in ("torch", "float", "int8"):
-            commands[f"Ultralytics, {engine}"] = peer(engine, args.peer_size, *images)
+        # At this size the peer sees a typical image at its own scale, as we do.
+        size = 32 * round(np.median([max(each.width, each.height) for each in samples]) / 32)
+        for engine in ("torch", "int8"):
+            commands[f"Ultralytics, {engine}, {size} px"] = peer(engine, size, *images)
         truths = [sample.truth(classes, args.rotated) for sample in samples]
         race(
             f"{len(images)} single images, at each side's own threshold",
@@ -153,7 +156,7 @@ def main() -> None:
 
     if "huge" in args.only:
         print("\n| Scene | Whole command (s) | Mpx/s | Memory (MB) |\n|---|---|---|---|")
-        for side in (SIDE, HUGE_SIDE // 2, HUGE_SIDE):
+        for side in (PAVED_SIDE, HUGE_SIDE // 2, HUGE_SIDE):
             scene = write_scene(args.work / f"paved_{side}.tif", pixels, side)
             run = measured(
                 *OURS,

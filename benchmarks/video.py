@@ -1,7 +1,4 @@
-"""Tracking beside Ultralytics on a 1080p pan and zoom over labelled images, and memory with time.
-
-Run benchmarks/learning.py first, with the same folders: it trains the peer's weights.
-"""
+"""Tracking beside Ultralytics on a 1080p pan and zoom over labelled images, and memory with time."""
 
 import csv
 import statistics
@@ -12,7 +9,7 @@ import av
 import cv2
 import numpy as np
 from common import HERE, OURS, argument_parser, coco_scores, measured
-from detection import pave
+from scenes import pave
 
 from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.labels import GroundTruth
@@ -84,11 +81,13 @@ def judge(table: Path, truth: GroundTruth, frames: int) -> str:
 
 def main() -> None:
     parser = argument_parser(__doc__)
+    parser.add_argument("--peer", type=Path, help="its weights, from unseen.py or learning.py")
+    parser.add_argument("--peer-data", type=Path, help="the YAML file that it was trained with")
     parser.add_argument("--frames", type=int, default=300)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--long", type=Path, metavar="CLIP", help="only: memory as CLIP is looped")
     parser.add_argument("--laps", nargs="+", type=int, default=[10, 100])
-    parser.add_argument("--rotated", action="store_true", help="as it was given to learning.py")
+    parser.add_argument("--rotated", action="store_true", help="for a rotated model and peer")
     args = parser.parse_args()
     model = ("--model", "ship-rotated" if args.rotated else "ship")
     table, annotated = ("--out", args.work / "tracks.csv"), ("--out", args.work / "tracks.mp4")
@@ -102,12 +101,10 @@ def main() -> None:
     labels = read_labels(args.data, rotated=args.rotated)
     scene, truth = pave(labels.splits["test"], labels.classes(), args.rotated)
     clip = film(args.work / f"pan_{args.frames}.mp4", scene, args.frames)
-    weights = args.work / "ultralytics_320px_20min/train/weights/last.pt"
-    peer = (args.peer_python, HERE / "peers/ultralytics_track.py", weights)
-    peer += (args.work / "staged/data.yaml",)
+    peer = (args.peer_python, HERE / "peers/ultralytics_track.py", args.peer, args.peer_data)
     ours = (*OURS, "detect", clip, *model, *table)
     commands = {"sar-aircraft, CSV and video": (*ours, *annotated), "sar-aircraft, CSV": ours}
-    for size in (WIDTH, WIDTH * 2 // 3):
+    for size in (WIDTH, WIDTH * 2 // 3) if args.peer else ():
         options = ("--size", size, "--task", "obb" if args.rotated else "detect")
         measured(*peer, *options)
         run = (*peer, clip, table[1], *options)

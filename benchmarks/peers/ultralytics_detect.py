@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from ultralytics import YOLO
 
 
@@ -29,11 +30,15 @@ def exported(
 
 def on_images(model: str, args: argparse.Namespace) -> list:
     network = YOLO(model, task=args.task)
-    options = {"imgsz": args.size, "verbose": False}
+    options = {"imgsz": args.size, "conf": args.min_score, "verbose": False}
     network.predict(args.inputs[0], **options)
     torch.set_num_threads(len(os.sched_getaffinity(0)))
     args.began = time.perf_counter()
-    results = [network.predict(image, **options)[0] for image in args.inputs]
+    results = []
+    for image in args.inputs:
+        if args.scale:
+            options["imgsz"] = 32 * round(args.scale * max(Image.open(image).size) / 32)
+        results.append(network.predict(image, **options)[0])
     return [(each.boxes if each.obb is None else each.obb).data.tolist() for each in results]
 
 
@@ -86,7 +91,8 @@ def main() -> None:
     parser.add_argument("--engine", choices=["torch", "float", "int8"], required=True)
     parser.add_argument("--size", type=int, required=True)
     parser.add_argument("--slice", type=int)
-    parser.add_argument("--min-score", type=float, default=0.05)
+    parser.add_argument("--min-score", type=float, default=0.25)
+    parser.add_argument("--scale", type=float, help="resize each image by this, not to --size")
     parser.add_argument("--task", choices=["detect", "obb"], default="detect")
     parser.set_defaults(ended=None)
     args = parser.parse_args()

@@ -26,6 +26,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("staged", type=Path, help="folder with data.yaml and images/test")
     parser.add_argument("out", type=Path)
+    parser.add_argument("--data", type=Path, help="instead of the data.yaml in that folder")
     parser.add_argument("--model", default="yolo11n.yaml")
     parser.add_argument("--size", type=int, required=True)
     parser.add_argument("--minutes", type=float, required=True)
@@ -43,7 +44,7 @@ def main() -> None:
     else:
         model.add_callback("on_train_start", use_all_cores)
     model.train(
-        data=str(args.staged / "data.yaml"),
+        data=str(args.data or args.staged / "data.yaml"),
         imgsz=args.size,
         time=args.minutes / 60,
         amp=args.amp,

@@ -11,6 +11,9 @@ Models:
 - Name: fast_fcos_r50
   In Collection: Fast recipe
   Config: configs/fast/fcos_r50.py
+- Name: fast_few_labels
+  In Collection: Fast recipe
+  Config: configs/fast/few_labels.py
 - Name: fast_improved_yolov5_n
   In Collection: Fast recipe
   Config: configs/fast/improved_yolov5_n.py
