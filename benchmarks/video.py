@@ -1,4 +1,4 @@
-"""Tracking beside Ultralytics on a 1080p pan and zoom over labelled images, and memory with time."""
+"""Tracking beside Ultralytics on a 1080p pan and zoom over labelled images, and its memory."""
 
 import csv
 import statistics
