@@ -95,7 +95,7 @@ def test_a_lower_threshold_matches_more_anchors():
     # The IoUs are 1, 3/5, 1/3 and 1/7, from the middle outwards.
     for least, matched, doubtful in ((0.7, [3], 3), (0.5, [2, 3, 4], 5), (0.3, [1, 2, 3, 4, 5], 7)):
         found, near = assign_by_iou(priors, images, box, torch.tensor([least]), 0.2, 3)
-        assert (found.cells.tolist(), len(near)) == (matched, doubtful)
+        assert (found.cells.tolist(), near.sum()) == (matched, doubtful)
 
 
 def test_small_objects_weigh_more():

@@ -17,6 +17,7 @@ from tqdm import tqdm
 from sar_aircraft import rotated
 from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.datasets.labels import GroundTruth, Sample
+from sar_aircraft.datasets.ranks import once_per_machine
 from sar_aircraft.datasets.simulated_land import simulate_land
 from sar_aircraft.datasets.transforms.orientation import fit_rotated
 from sar_aircraft.datasets.transforms.paste import Paster, busiest_images
@@ -35,7 +36,8 @@ class ImageCache:
     """Every image decoded once, at the model's scale, into one file; and its boxes at that scale.
 
     The system keeps as much of the file in memory as it can spare, so reads are fast, workers
-    share it, and the process does not grow with the data set.
+    share it, and the process does not grow with the data set. Of the training processes on one
+    machine, the first writes the file and all read it.
 
     Args:
         sources: The images of each data set. Where only some have rotated labels, the others
@@ -56,6 +58,21 @@ class ImageCache:
         copies: int = 1,
         clutter: dict[str, Any] | None = None,
         simulated_land: int = 0,
+    ) -> None:
+        def written() -> dict[str, Any]:
+            self._write(sources, folder, paste, copies, clutter, simulated_land)
+            return vars(self)
+
+        vars(self).update(once_per_machine(written))
+
+    def _write(
+        self,
+        sources: Sequence[ImageSet],
+        folder: Path,
+        paste: dict[str, Any] | None,
+        copies: int,
+        clutter: dict[str, Any] | None,
+        simulated_land: int,
     ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.path = folder / CACHE_FILES.replace("*", os.urandom(4).hex())

@@ -76,7 +76,7 @@ class IgnoreRegionsHook(Hook):
 def _ignored_and_labelled(samples: Any) -> tuple[list[list[float]], list[list[float]]]:
     """Rows of (image, x1, y1, x2, y2), from mmyolo's form of a batch or from mmdet's."""
     if isinstance(samples, dict):
-        if "ignored_bboxes" not in samples:
+        if not len(samples.get("ignored_bboxes", ())):
             return [], []
         labelled = samples["bboxes_labels"][:, [0, 2, 3, 4, 5]]
         return samples["ignored_bboxes"].tolist(), labelled.tolist()

@@ -14,6 +14,7 @@ from sar_aircraft.models.dense_heads.single_map import (
 )
 from sar_aircraft.models.layers.conv import RepConv
 from sar_aircraft.models.task_modules.assigners import assign
+from sar_aircraft.models.transfer import constant
 
 _INITIAL_CELLS = 4.0
 _LEAST_NEARNESS = 0.05
@@ -65,7 +66,7 @@ class QualityHead(SingleMapHead):
     @staticmethod
     def boxes_from(raw: Tensor) -> Tensor:
         raw = raw.clamp(-6, 6)
-        is_size = raw.new_tensor([0, 0, 1, 1])
+        is_size = constant([0, 0, 1, 1], raw)
         return at_cell_centres(raw * (1 - is_size) + raw.exp() * (_INITIAL_CELLS * is_size))
 
     def decode(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
@@ -86,16 +87,14 @@ class QualityHead(SingleMapHead):
         least = torch.where(targets.is_small, self.small_match, _LEAST_NEARNESS)
         positive = assign(predicted, targets.images, targets.boxes, least, **self.train_cfg)
 
-        counted = targets.counted.flatten()
-        counted[positive.cells] = True
+        counted = targets.counted.flatten() | positive.mask(targets.counted.numel())
         logits, labels = logits.flatten(0, 2), targets.labels[positive.objects]
         losses = {}
         if self.shared_score:
             wrong = cross_entropy(logits[positive.cells, 1:], labels, reduction="none")
             losses["loss_type"] = _TYPE_WEIGHT * (wrong * positive.weight).sum()
             logits, labels = logits[:, :1], torch.zeros_like(labels)
-        quality = torch.zeros_like(logits)
-        quality[positive.cells, labels] = positive.quality
+        quality = positive.class_targets(labels, logits)
         entropy = binary_cross_entropy_with_logits(logits, quality, reduction="none")
         losses["loss_cls"] = (
             entropy * (logits.sigmoid() - quality).square() * counted[:, None]

@@ -121,11 +121,10 @@ class R3DetHead(SingleMapHead):
             self.train_cfg["radius"],
         )
         counted = targets.counted.flatten().repeat_interleave(stage.priors.shape[3])
-        counted[doubtful] = False
-        counted[positive.cells] = True
+        is_positive = positive.mask(len(counted))
+        counted = (counted & ~doubtful) | is_positive
         logits = stage.logits.flatten(0, 3)
-        wanted = torch.zeros_like(logits)
-        wanted[positive.cells, targets.labels[positive.objects]] = 1
+        wanted = positive.class_targets(targets.labels[positive.objects], logits)
         focal = (sigmoid_focal_loss(logits, wanted) * counted[:, None]).sum()
         box_loss, _ = self.loss_bbox(
             stage.boxes.flatten(0, 3)[positive.cells],
@@ -133,7 +132,8 @@ class R3DetHead(SingleMapHead):
             positive.weight * targets.weights[positive.objects],
             reduction_override="sum",
         )
-        return focal / max(len(positive.cells), 1), box_loss / max(len(targets.boxes), 1)
+        positives = positive.quality.sum().clamp(min=1)
+        return focal / positives, box_loss / max(len(targets.boxes), 1)
 
 
 def _best_of_each_cell(stage: Stage) -> tuple[Tensor, Tensor]:

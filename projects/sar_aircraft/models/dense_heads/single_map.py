@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from torchvision.ops import box_convert
 
+from sar_aircraft.models.transfer import constant, to_device
 from sar_aircraft.structures.boxes import Detections, box_sizes
 from sar_aircraft.structures.nms import weighted_nms
 
@@ -23,8 +24,8 @@ def at_cell_centres(boxes: Tensor) -> Tensor:
     """Add each cell's centre to (cx, cy, ...) boxes of (batch, row, column, ..., values)."""
     rows, columns = (torch.arange(count, device=boxes.device) + 0.5 for count in boxes.shape[1:3])
     inner, rest = (1,) * (boxes.ndim - 3), [0] * (boxes.shape[-1] - 2)
-    along_x = columns.view(-1, *inner) * boxes.new_tensor([1, 0, *rest])
-    return boxes + along_x + rows.view(-1, 1, *inner) * boxes.new_tensor([0, 1, *rest])
+    along_x = columns.view(-1, *inner) * constant([1, 0, *rest], boxes)
+    return boxes + along_x + rows.view(-1, 1, *inner) * constant([0, 1, *rest], boxes)
 
 
 def to_corners(boxes: Tensor, stride: int) -> Tensor:
@@ -109,7 +110,8 @@ class SingleMapHead(nn.Module):
         rows, boxes = batch["bboxes_labels"], self._target_boxes(batch)
         smallness = (1 - boxes[:, 2:4].detach().prod(1) * (self.stride / self.small) ** 2).relu()
         weights = 1 + (self.small_weight - 1) * smallness
-        counted = self._outside(batch.get("ignored_bboxes", rows[:0]), shape).to(rows.device)
+        outside = self._outside(batch.get("ignored_bboxes", torch.empty(0)), shape)
+        counted = to_device(outside, rows.device)
         images, labels = rows[:, :2].long().unbind(1)
         return Targets(images, labels, boxes, weights, smallness > 0, counted)
 
@@ -125,7 +127,7 @@ class SingleMapHead(nn.Module):
             boxes = torch.cat([given[:, :4] / self.stride, given[:, 4:]], dim=1)
         else:
             boxes = box_convert(batch["bboxes_labels"][:, 2:] / self.stride, "xyxy", "cxcywh")
-        affines = batch.get("affines", torch.eye(2).to(boxes))
+        affines = batch.get("affines", torch.eye(2, device=boxes.device))
         offsets = self.label_offset.view(-1, 2)
         own = offsets[batch["sets"].long()] if "sets" in batch else offsets[:1]
         shift = offsets[0] - (affines * own[:, None]).sum(-1)

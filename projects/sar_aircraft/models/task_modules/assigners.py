@@ -7,9 +7,11 @@ from torch import Tensor
 
 from sar_aircraft import rotated
 
+_TINY = 1e-30
+
 
 class Assignment(NamedTuple):
-    """One row for each positive cell."""
+    """One row for each positive cell. On a GPU there are other rows too, with no weight."""
 
     objects: Tensor
     cells: Tensor
@@ -18,6 +20,26 @@ class Assignment(NamedTuple):
     """The score to learn: the cell's IoU, lowered for all but its object's best cell."""
     weight: Tensor
     """The cell's share of its object's box loss; an object's shares add up to 1."""
+
+    def mask(self, cells: int) -> Tensor:
+        """Whether each of so many cells is positive."""
+        return _any_by_group(self.weight > 0, self.cells, cells)
+
+    def class_targets(self, labels: Tensor, logits: Tensor) -> Tensor:
+        """The scores to learn, shaped like the (cell, class) `logits`. `labels` are by row."""
+        places = self.cells * logits.shape[1] + labels
+        scores = logits.new_zeros(logits.numel())
+        return scores.scatter_reduce_(0, places, self.quality, "amax").view_as(logits)
+
+
+def _rows_to_keep(wanted: Tensor) -> Tensor:
+    """The flat indices of the wanted rows on a CPU, where dropping the others saves work.
+
+    Elsewhere it is all the indices, because counting the wanted rows would wait for the device.
+    """
+    if wanted.is_cpu:
+        return wanted.flatten().nonzero()[:, 0]
+    return torch.arange(wanted.numel(), device=wanted.device)
 
 
 def _iou(first: Tensor, second: Tensor) -> Tensor:
@@ -37,7 +59,7 @@ def cells_around(
     grid = boxes[:, None, :2].floor() + torch.cartesian_prod(steps, steps)
     columns, rows = grid.long().unbind(-1)
     inside = (columns >= 0) & (columns < width) & (rows >= 0) & (rows < height)
-    return grid + 0.5, (images[:, None] * height + rows) * width + columns, inside
+    return grid + 0.5, ((images[:, None] * height + rows) * width + columns) * inside, inside
 
 
 @torch.no_grad()
@@ -63,16 +85,20 @@ def assign(
         offsets = torch.stack([x * cos + y * sin, y * cos - x * sin], -1)
     deviations = (spread * boxes[:, None, 2:4]).clamp(0.5, radius / 2)
     nearness = (-0.5 * (offsets / deviations).square().sum(-1)).exp()
-    objects, around = (inside & (nearness > least_nearness[:, None])).nonzero(as_tuple=True)
-    cells = cells[objects, around]
+    is_near = inside & (nearness > least_nearness[:, None])
+    rows = _rows_to_keep(is_near)
+    objects = rows // cells.shape[1]
+    cells, nearness = cells.flatten()[rows], (nearness * is_near).flatten()[rows]
 
     overlap = _iou(predicted.flatten(0, 2)[cells], boxes[objects])
-    alignment = nearness[objects, around] * (overlap + 0.05) ** iou_power
-    alignment = alignment / group_maximum(alignment, objects, len(boxes))
+    alignment = nearness * (overlap + 0.05) ** iou_power
+    alignment = alignment / group_maximum(alignment, objects, len(boxes)).clamp(min=_TINY)
     # A cell that two objects claim goes to the one that needs it more.
     won = alignment >= group_maximum(alignment, cells, batch * height * width)
-    objects, cells, overlap, alignment = objects[won], cells[won], overlap[won], alignment[won]
-    return Assignment(objects, cells, overlap * alignment, _shares(alignment, objects, len(boxes)))
+    rows = _rows_to_keep(won)
+    objects, alignment = objects[rows], (alignment * won)[rows]
+    shares = _shares(alignment, objects, len(boxes))
+    return Assignment(objects, cells[rows], overlap[rows] * alignment, shares)
 
 
 @torch.no_grad()
@@ -81,23 +107,27 @@ def assign_by_iou(
 ) -> tuple[Assignment, Tensor]:
     """R3Det's rule, among the (batch, height, width, priors, 5) within `radius` of an object.
 
-    A prior is positive from an IoU of `least`, as is each object's best. Also gives the priors
-    that come within `margin` of that, which are no negatives either.
+    A prior is positive from an IoU of `least`, as is each object's best. Also gives a mask of
+    the priors that come within `margin` of that, which are no negatives either.
     """
     _, height, width, each, _ = priors.shape
     _, cells, inside = cells_around(boxes, images, radius, height, width)
-    objects, around = inside.nonzero(as_tuple=True)
-    places = (
-        cells[objects, around, None] * each + torch.arange(each, device=boxes.device)
-    ).flatten()
-    objects = objects.repeat_interleave(each)
-    overlap = _iou(priors.flatten(0, 3)[places], boxes[objects])
+    rows, count = _rows_to_keep(inside), priors.numel() // 5
+    places = cells.flatten()[rows, None] * each + torch.arange(each, device=boxes.device)
+    places, objects = places.flatten(), (rows // cells.shape[1]).repeat_interleave(each)
+    inside = inside.flatten()[rows].repeat_interleave(each)
+    overlap = _iou(priors.flatten(0, 3)[places], boxes[objects]) * inside
     is_best = (overlap >= group_maximum(overlap, objects, len(boxes))) & (overlap > 0)
-    won = overlap >= group_maximum(overlap, places, priors.numel() // 5)
+    won = inside & (overlap >= group_maximum(overlap, places, count))
     positive = won & (is_best | (overlap >= least[objects]))
-    doubtful = places[overlap >= least[objects] - margin]
-    objects, ones = objects[positive], torch.ones_like(overlap[positive])
-    return Assignment(objects, places[positive], ones, _shares(ones, objects, len(boxes))), doubtful
+    doubtful = _any_by_group(inside & (overlap >= least[objects] - margin), places, count)
+    rows = _rows_to_keep(positive)
+    objects, ones = objects[rows], positive[rows].to(overlap.dtype)
+    return Assignment(objects, places[rows], ones, _shares(ones, objects, len(boxes))), doubtful
+
+
+def _any_by_group(flags: Tensor, groups: Tensor, count: int) -> Tensor:
+    return torch.zeros(count, device=flags.device).index_add_(0, groups, flags.float()) > 0
 
 
 def group_maximum(values: Tensor, groups: Tensor, count: int) -> Tensor:
@@ -105,4 +135,4 @@ def group_maximum(values: Tensor, groups: Tensor, count: int) -> Tensor:
 
 
 def _shares(values: Tensor, groups: Tensor, count: int) -> Tensor:
-    return values / values.new_zeros(count).index_add_(0, groups, values)[groups]
+    return values / values.new_zeros(count).index_add_(0, groups, values)[groups].clamp(min=_TINY)
