@@ -4,7 +4,18 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from builders import FAST, PAPER, RECOGNIZER, ROTATED, TINY, only_message, run, train
+from builders import (
+    FAST,
+    PAPER,
+    RECOGNIZER,
+    ROTATED,
+    TINY,
+    only_message,
+    run,
+    scene_set,
+    ship_scene,
+    train,
+)
 from mmengine.registry import DATASETS
 
 from sar_aircraft import cli
@@ -13,6 +24,7 @@ from sar_aircraft.apis.data_sets import read_data_sets, set_names, set_roots
 from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.labels import GroundTruth
 from sar_aircraft.datasets.simulator import write_simulated_set
+from sar_aircraft.datasets.whole_images import WholeImages
 from sar_aircraft.engine.checkpoint import OFFSET_KEY, Checkpoint, read_plain
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.scores import Matches, best_threshold
@@ -151,7 +163,12 @@ def test_a_set_is_known_by_its_images_wherever_it_lies(trained, other, tmp_path)
     assert not checkpoint.label_offset(read_labels(tmp_path / "new")).any()
 
 
-def test_each_set_is_scored_alone_and_with_its_own_offset(trained, scenes, other, tmp_path, capsys):
+@pytest.mark.parametrize("in_tiles", [False, True])
+def test_each_set_is_scored_alone_and_with_its_own_offset(
+    in_tiles, trained, scenes, other, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(WholeImages, "_is_large", lambda *_: in_tiles)
+    monkeypatch.setattr("sar_aircraft.evaluation.plots.save", lambda *_: None)
     test = ("test", trained / "config.py", trained / "offsets.pth", "--work-dir")
     assert run(*test, tmp_path / "both") == 0
     assert "label offset learnt for this set" in capsys.readouterr().out
@@ -206,6 +223,23 @@ def test_fine_tuning_keeps_the_offset_and_the_splits_of_a_known_set(trained, oth
     tuned = Checkpoint.read(tmp_path / "best.pth")
     assert tuned.content["state_dict"][OFFSET_KEY].tolist() == pytest.approx([-0.125, 0.375])
     assert tuned.sets == Checkpoint.read(trained / "best.pth").sets[1:]
+
+
+def test_a_rotated_model_learns_and_scores_upright_labels_by_envelopes(tmp_path, capsys):
+    rng, roots = np.random.default_rng(0), []
+    for name in ("turned", "upright"):
+        scenes = {f"s{number}": ship_scene(rng) for number in range(5)}
+        for _, objects in scenes.values() if name == "upright" else ():
+            objects[:] = [each._replace(outline=()) for each in objects]
+        roots.append(scene_set(tmp_path / name, scenes))
+    low = "model.test_cfg.score_thr=0.01"
+    assert train(ROTATED, roots[1], tmp_path, low, flags=["--data", roots[0]]) == 0
+    assert run("test", tmp_path / "config.py", tmp_path / "best.pth", "--data", roots[1]) == 0
+    assert "envelopes of the rotated boxes are scored" in capsys.readouterr().out
+    assert not json.loads((tmp_path / "test/metrics.json").read_text())["rotated"]
+    found = json.loads((tmp_path / "test/detections.json").read_text())
+    assert found
+    assert not any("rbox" in each for each in found)
 
 
 def test_compare_gives_each_set_a_row(trained, scenes, other, tmp_path, monkeypatch):
