@@ -14,7 +14,8 @@ from common import OURS, measured
 from sar_aircraft import Detector
 from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.splits import make_splits, split_to_score
-from sar_aircraft.deploy.measures import milliseconds, scores_of
+from sar_aircraft.deploy.measures import LabelFrame, milliseconds, scores_of
+from sar_aircraft.engine.checkpoint import Checkpoint
 
 
 def figures_of(checkpoint: Path, folder: Path, data: Path) -> dict:
@@ -23,10 +24,13 @@ def figures_of(checkpoint: Path, folder: Path, data: Path) -> dict:
             measured(*OURS, "export", checkpoint, "--out", folder / "float.onnx")
         int8 = ("--int8", "--data", data, "--max-loss", 1)
         measured(*OURS, "export", checkpoint, "--out", folder / "int8.onnx", *int8)
-        split, figures = split_to_score(make_splits(read_labels(data), 0), None), {}
+        labels, figures = read_labels(data), {}
+        split = split_to_score(make_splits(labels, 0), None)
+        frame = LabelFrame(Checkpoint.read(checkpoint).label_offset(labels).tolist())
         for precision in ("float", "int8"):
             detector = Detector.load(folder / f"{precision}.onnx")
-            figures |= detector.metadata.size | {precision: scores_of(detector, split)["mAP50"]}
+            score = scores_of(detector, split, frame=frame)["mAP50"]
+            figures |= detector.metadata.size | {precision: score}
         kept.write_text(json.dumps(figures))
     return json.loads(kept.read_text())
 

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from sar_aircraft import Detector
 from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.evaluation.scores import score
 from sar_aircraft.structures.boxes import Detections
 
@@ -22,7 +23,8 @@ def main() -> None:
     parser.add_argument("plot", type=Path)
     parser.add_argument("--model", default="ship")
     args = parser.parse_args()
-    detector, samples = Detector.load(args.model), read_labels(args.data).splits["test"]
+    detector, labels = Detector.load(args.model), read_labels(args.data)
+    samples, offset = labels.splits["test"], Checkpoint.read(args.model).label_offset(labels)
     classes, zooms = detector.metadata.classes, range(1, 11)
     truths = [sample.truth(classes) for sample in samples]
     images = [detector.metadata.model_input.load(sample.image) for sample in samples]
@@ -36,7 +38,8 @@ def main() -> None:
                 began = time.perf_counter()
                 result = detector.detect(large, min_score=0.05, zoom=setting)
                 seconds += time.perf_counter() - began
-                found.append(Detections(result.boxes / zoom, result.scores, result.labels))
+                true = Detections(result.boxes / zoom, result.scores, result.labels)
+                found.append(true.shifted(*offset))
             figures = score(truths, found, classes, detector.metadata.threshold).summary()
             curves[mode].append(figures["mAP50"])
             shown = " | ".join(f"{figures[key]:.3f}" for key in ("mAP50", "P", "R"))

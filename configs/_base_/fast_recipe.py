@@ -1,3 +1,1 @@
 _base_ = ["datasets/crops.py", "schedules/fast.py", "default_runtime.py"]
-
-default_hooks = dict(screen=dict(type="ScreenHook"))

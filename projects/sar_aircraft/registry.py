@@ -12,7 +12,6 @@ import sar_aircraft.datasets.transforms.pipeline
 import sar_aircraft.datasets.whole_images
 import sar_aircraft.engine.distributed
 import sar_aircraft.engine.hooks
-import sar_aircraft.engine.hooks.screen
 import sar_aircraft.engine.loops
 import sar_aircraft.engine.optimizers
 import sar_aircraft.evaluation.metric

@@ -11,6 +11,7 @@ default_hooks = dict(
     param_scheduler=dict(type="ScheduleHook", warmup_epochs=0.3, hold=0.2, final_factor=0.01),
     ema=dict(type="EMAHook", ema_type="FusedEMA", momentum=0.003, gamma=300),
     mining=dict(type="HardNegativeMiningHook"),
+    screen=dict(type="ScreenHook"),
     logger=dict(type="LoggerHook", interval=100, ignore_last=False),
     ignore_regions=dict(type="IgnoreRegionsHook"),
     channels_last=dict(type="ChannelsLastHook"),

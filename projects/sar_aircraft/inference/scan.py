@@ -23,7 +23,7 @@ from sar_aircraft.inference.prefetch import read_ahead
 from sar_aircraft.inference.pyramid import SHARED_RANGE, Overview, across_levels
 from sar_aircraft.inference.screening import Screen, detect_screened
 from sar_aircraft.inference.tiling import Tile
-from sar_aircraft.structures.boxes import Detections
+from sar_aircraft.structures.boxes import Detections, box_sizes
 from sar_aircraft.structures.nms import VOTING_SCORE, weighted_nms
 
 Progress = Callable[[int, int], None]
@@ -157,7 +157,12 @@ class Scan(NamedTuple):
         for rows, columns in product(down, across):
             pixels = overview[rows.start : rows.stop, columns.start : columns.stop]
             passing = screen(overview_of(pixels)) >= 0 if screen else None
-            parts.append(self._in_tile(backend, columns, rows, pixels, passing, min_score))
+            found = self._in_tile(backend, columns, rows, pixels, passing, min_score)
+            # Most are small, and merging them would be wasted.
+            is_long = (
+                SHRINK * box_sizes(found.boxes).max(1) >= self.metadata.overview_from / SHARED_RANGE
+            )
+            parts.append(found[is_long])
         return self._merged(parts, min_score)
 
     def _merged(self, parts: list[Detections], min_score: float) -> Detections:

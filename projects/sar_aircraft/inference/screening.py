@@ -67,8 +67,8 @@ def plan_windows(passing: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     windows = _merged(own.copy())
     if box_areas(windows).sum() > _MOST_SHARE * passing.size:
         return None
-    holders = covered(own[:, None], windows).argmax(1) if len(own) else []
-    return windows, np.array([-1, *holders])[patches]
+    holders = covered(own[:, None], windows).argmax(1) if len(own) else np.zeros(0, int)
+    return windows, np.append(-1, holders)[patches]
 
 
 def _merged(windows: np.ndarray) -> np.ndarray:

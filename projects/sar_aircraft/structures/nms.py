@@ -5,7 +5,7 @@ import numpy as np
 from sar_aircraft.rotated import aligned_with
 from sar_aircraft.structures.boxes import Detections, box_centres, box_sizes, shape_ious
 
-_ROUND = 128
+_ROUND, _MOST_ROUNDS = 128, 64
 _ROW_HEIGHT = 32
 _SAME_BOX = 0.65
 VOTING_SCORE = 0.1
@@ -94,8 +94,9 @@ def suppressors(
     reach = box_sizes(found.boxes) * (1 - bound) / max(2 * bound, 0.01)
     suppressor = np.arange(len(found))
     # In rounds, so that boxes already suppressed are never looked up.
-    for start in range(0, candidates, _ROUND):
-        indices = np.arange(start, min(start + _ROUND, candidates))
+    step = max(_ROUND, candidates // _MOST_ROUNDS)
+    for start in range(0, candidates, step):
+        indices = np.arange(start, min(start + step, candidates))
         indices = indices[suppressor[indices] == indices]
         which, worse = index.within(
             centres[indices] - reach[indices], centres[indices] + reach[indices]

@@ -8,6 +8,7 @@ from sar_aircraft.engine.hooks.losses import DeferredLossHook
 from sar_aircraft.engine.hooks.metadata import MetadataHook
 from sar_aircraft.engine.hooks.mining import HardNegativeMiningHook
 from sar_aircraft.engine.hooks.schedule import HeadSwitchHook, ScheduleHook, StretchedSchedulerHook
+from sar_aircraft.engine.hooks.screen import ScreenHook
 from sar_aircraft.engine.hooks.speed import ChannelsLastHook, CompileHook
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "MetadataHook",
     "ResumeHook",
     "ScheduleHook",
+    "ScreenHook",
     "StretchedSchedulerHook",
     "TrainingCurvesHook",
 ]

@@ -5,6 +5,8 @@ from mmengine.registry import MODELS
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, grid_sample
 
+from sar_aircraft.models.transfer import constant
+
 
 def sample_at(features: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """Bilinear, at (batch, rows, columns) places in cells from the map's corner; zero beyond it."""
@@ -79,8 +81,8 @@ class FeatureRefining(nn.Module):
         """`boxes` are (batch, row, column, 5) in cells, and `scores` (batch, row, column)."""
         mixed = self.norm(self.pointwise(x) + self.wide(self.tall(x)))
         cx, cy, width, height, angle = boxes[:, None].unbind(-1)
-        along = width * boxes.new_tensor([0, -0.5, 0.5, 0.5, -0.5]).view(5, 1, 1)
-        across = height * boxes.new_tensor([0, -0.5, -0.5, 0.5, 0.5]).view(5, 1, 1)
+        along = width * constant([0, -0.5, 0.5, 0.5, -0.5], boxes).view(5, 1, 1)
+        across = height * constant([0, -0.5, -0.5, 0.5, 0.5], boxes).view(5, 1, 1)
         xs = cx + along * angle.cos() - across * angle.sin()
         ys = cy + along * angle.sin() + across * angle.cos()
         summed = sample_at(mixed, xs.flatten(1, 2), ys.flatten(1, 2)).unflatten(2, (5, -1)).sum(2)
