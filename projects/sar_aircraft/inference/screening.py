@@ -18,8 +18,9 @@ Screen = Callable[[np.ndarray], np.ndarray]
 
 _MOST_SHARE = 0.8
 _MOST_WINDOWS = 400
-# Each new shape of input costs an engine milliseconds, so only windows of a megapixel go alone.
-_LARGE_WINDOW = 1024
+# Each new shape of input costs an engine milliseconds. So only windows of a megapixel go alone, and
+# canvases come in few sizes.
+_LARGE_WINDOW, _WIDTH_STEP = 1024, 8
 
 
 def detect_screened(
@@ -34,10 +35,10 @@ def detect_screened(
         return backend(tile, min_score)
     windows, owners = plan
     parts = []
-    for members, corners in _packed(windows):
+    for members, corners, extent in _packed(windows):
         sources, places = CELL * windows[members], CELL * corners
         ends = places + box_sizes(sources)
-        canvas = np.zeros((*ends.max(0)[::-1], tile.shape[2]), np.uint8)
+        canvas = np.zeros((*CELL * extent[::-1], tile.shape[2]), np.uint8)
         for (x1, y1, x2, y2), (x, y), (right, bottom) in zip(sources, places, ends, strict=True):
             canvas[y:bottom, x:right] = tile[y1:y2, x1:x2]
         found = backend(canvas, min_score)
@@ -91,17 +92,18 @@ def _merged(windows: np.ndarray) -> np.ndarray:
     return windows
 
 
-def _packed(windows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each canvas, its windows and their top left corners. Large windows go alone."""
+def _packed(windows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each canvas: its windows, their top left corners, and its width and height."""
     sizes = box_sizes(windows)
     is_large = box_areas(windows) >= _LARGE_WINDOW
     for index in np.flatnonzero(is_large):
-        yield np.array([index]), np.zeros((1, 2), int)
+        yield np.array([index]), np.zeros((1, 2), int), sizes[index]
     if is_large.all():
         return
     members = np.flatnonzero(~is_large)
     members = members[np.argsort(-sizes[members, 1], kind="stable")]
     width = max(sizes[members, 0].max(), int(box_areas(windows[members]).sum() ** 0.5))
+    width += -width % _WIDTH_STEP
     # Each window goes where it lies highest, on the skyline of those before it.
     skyline, corners = np.zeros(width, int), []
     for across, down in sizes[members]:
@@ -109,4 +111,4 @@ def _packed(windows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         x = tops.argmin()
         corners.append((x, tops[x]))
         skyline[x : x + across] = tops[x] + down
-    yield members, np.array(corners)
+    yield members, np.array(corners), np.array([width, skyline.max() + skyline.max() % 2])
