@@ -65,15 +65,25 @@ def _ground(pixels: np.ndarray) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Paster:
-    """`decoys` are pieces of the scene's own clutter, for each chip. They are pasted alike and not
-    labelled, so that whatever pasting does to the pixels says nothing about the label.
+    """Pastes chips into scenes. `read` makes one from a data set.
+
+    Args:
+        chips: The grey chips, each of which shows one object.
+        names: The class of each chip.
+        probabilities: The cumulative probability of drawing each chip.
+        spacing: One chip is tried for each square of this side, in pixels. Defaults to 180.
+        decoys: How many pieces of the scene's own clutter are pasted for each chip. They get no
+            label, so that the marks of pasting do not give the label away. Defaults to 0.3.
+        contrast: The factor by which a chip's contrast varies either way. Defaults to 1.5.
+        zoom: The least and the most that a chip is scaled by. Defaults to (0.6, 1.2).
+        rotation: The most degrees that a chip is rotated either way, besides its flips and
+            quarter turns. Defaults to 15.
     """
 
     chips: Sequence[np.ndarray]
     names: Sequence[str]
     probabilities: np.ndarray
     spacing: float = 180.0
-    """One chip is tried for each square of this side."""
     decoys: float = 0.3
     contrast: float = 1.5
     zoom: tuple[float, float] = (0.6, 1.2)
