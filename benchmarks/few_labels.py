@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument("--objects", type=int, nargs="+", default=[10, 30, 100, 300])
     parser.add_argument("--starts", nargs="*", choices=STARTS, default=[*STARTS])
     parser.add_argument("--minutes", type=float, default=1)
-    parser.add_argument("--peer-minutes", type=float, nargs="*", default=[2, 2, 2, 20])
+    parser.add_argument("--peer-minutes", type=float, nargs="*", default=[1, 1, 1, 20])
     parser.add_argument("--tune", action="store_true")
     args = parser.parse_args()
 

@@ -9,9 +9,14 @@ import pytest
 from builders import run
 
 from sar_aircraft import Detector
+from sar_aircraft.apis import load_config
+from sar_aircraft.apis.prepare import fitted_to
 from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.simulator import simulate_scene
+from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.overview import overview_of
+from sar_aircraft.models.description import build_model
 from sar_aircraft.shipped import find_model
 from sar_aircraft.structures.boxes import ious
 
@@ -76,3 +81,29 @@ def test_info_gives_the_same_size_for_both_forms(capsys):
         answers.append(json.loads(capsys.readouterr().out))
     assert answers[0] == answers[1]
     assert answers[0]["classes"] == ["ship"]
+
+
+@pytest.mark.parametrize(("zoom", "resolution"), [(8, None), (24, 0.05)])
+def test_ship_finds_a_ship_that_is_hundreds_of_pixels_long(zoom, resolution):
+    image = cv2.resize(drawn_ship()[60:180, 170:330], None, fx=zoom, fy=zoom)
+    found = Detector.load("ship").detect(image, resolution=resolution)
+    assert ious(found.boxes[0] / zoom, np.array([59, 47, 102, 74])) > 0.6
+    assert ("to 0.5 m" in found.note) == bool(resolution)
+
+
+def test_ship_skips_empty_sea_and_finds_the_same():
+    sea = np.tile(drawn_ship()[:, :200], (6, 9))
+    sea[900:1200, 700:1100] = drawn_ship()
+    detector = Detector.load("ship")
+    assert (detector.backend.screen(overview_of(sea[:1792, :1792, None])) >= 0).mean() < 0.02
+    screened, whole = (detector.detect(sea, screen=on).boxes for on in (True, False))
+    assert len(whole) == 1
+    np.testing.assert_allclose(screened, whole, atol=1)
+
+
+def test_a_compact_config_takes_a_shipped_models_widths():
+    for config, name in (("fast/compact.py", "ship"), ("rotated/compact.py", "ship-rotated")):
+        checkpoint = Checkpoint.read(name)
+        model = fitted_to(load_config(config), checkpoint).model
+        checkpoint.load_weights(build_model(model, config))
+        assert model.test_cfg.overview_from == 160

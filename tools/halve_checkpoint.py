@@ -12,9 +12,15 @@ if __name__ == "__main__":
     parser.add_argument("--threshold", type=float, help="for a run that had no validation")
     parser.add_argument("--notice", help="a line for `detect` to print")
     parser.add_argument("--common-class", help="the one name that `detect` gives all objects")
+    parser.add_argument(
+        "--finest-resolution",
+        type=float,
+        metavar="METRES",
+        help="`detect` reduces finer scenes to it",
+    )
     args = parser.parse_args()
     content = Checkpoint.read(args.checkpoint).content
-    keys = "threshold", "notice", "common_class"
+    keys = "threshold", "notice", "common_class", "finest_resolution"
     given = {key: value for key in keys if (value := getattr(args, key))}
     weights = {name: w.half() if w.ndim == 4 else w for name, w in content["state_dict"].items()}
     # The run's config holds the paths of the machine that it ran on.

@@ -240,11 +240,13 @@ class Detector:
                 f"{scene.name}: its {metres.min():.3g} m pixels are too coarse to show a ship's "
                 f"shape (over {_COARSEST_FOR_SHIPS} m). If they are finer, give --resolution."
             )
-        if metres is not None and metres.max() > _NEARLY_SQUARE * metres.min():
+        if metres is not None:
             # Square pixels of the same area give objects their shape, and keep the pixel count.
-            side = np.sqrt(metres.prod())
-            size = size * metres / side
-            note = f", resampled from {metres[0]:.3g} x {metres[1]:.3g} m to {side:.3g} m"
+            side, finest = np.sqrt(metres.prod()), self.metadata.finest_resolution
+            if metres.max() > _NEARLY_SQUARE * metres.min() or side < (1 - _NEAR_ENOUGH) * finest:
+                side = max(side, finest)
+                size = size * metres / side
+                note = f", resampled from {metres[0]:.3g} x {metres[1]:.3g} m to {side:.3g} m"
         if size.max() <= coverage.largest_image:
             # Like the training images, so sized as they were.
             factors[:] = self.metadata.model_input.factor(*size)

@@ -51,6 +51,8 @@ class ModelMetadata:
     """Whether NMS averages each group of boxes, as the model's own head does."""
     common_class: str = ""
     """If its types cannot be trusted, the one name that `detect` gives all objects."""
+    finest_resolution: float = 0
+    """For a model of several resolutions, the metres a pixel to which finer scenes are reduced."""
     overview_from: float = 0
     """The length in model pixels from which objects are sought in the overview too; 0 for never."""
 

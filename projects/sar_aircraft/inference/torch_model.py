@@ -125,6 +125,7 @@ class TorchBackend:
             metadata_of(detector, checkpoint.model, *facts, checkpoint.threshold),
             notice=str(checkpoint.content["meta"].get("notice", "")),
             common_class=str(checkpoint.content["meta"].get("common_class", "")),
+            finest_resolution=float(checkpoint.content["meta"].get("finest_resolution", 0)),
         )
         self._dense = DenseDetector(detector).eval() if DenseDetector.supports(detector) else None
         self._predict = PredictBackend(detector)
