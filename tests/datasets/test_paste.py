@@ -73,7 +73,7 @@ def test_data_paste_writes_training_scenes_only_and_marks_what_it_added(sources,
     [
         (
             FAST,
-            "train_dataloader = dict(dataset=dict(paste=dict(chips=C), clutter=dict(images=C)))",
+            "train_dataloader = dict(dataset=dict(paste=dict(chips=C)))",
         ),
         (
             PAPER,

@@ -20,7 +20,7 @@ from sar_aircraft.datasets.labels import GroundTruth, Sample
 from sar_aircraft.datasets.ranks import once_per_machine
 from sar_aircraft.datasets.simulated_land import simulate_land
 from sar_aircraft.datasets.transforms.orientation import fit_rotated
-from sar_aircraft.datasets.transforms.paste import Paster, busiest_images
+from sar_aircraft.datasets.transforms.paste import Paster
 
 IGNORED = -1
 """The label of a crowd, or of an object that a crop cuts too much to learn from."""
@@ -45,7 +45,6 @@ class ImageCache:
         folder: Where the file goes. It is deleted with this object.
         paste: The settings of a `Paster`, to add versions of each image with chips pasted in.
         copies: The number of those versions. Defaults to 1.
-        clutter: The settings of `busiest_images`, to add more ground to paste into.
         simulated_land: The number of images of simulated land to add as background, for a
             detector of ships. Defaults to 0.
     """
@@ -56,11 +55,10 @@ class ImageCache:
         folder: Path,
         paste: dict[str, Any] | None = None,
         copies: int = 1,
-        clutter: dict[str, Any] | None = None,
         simulated_land: int = 0,
     ) -> None:
         def written() -> dict[str, Any]:
-            self._write(sources, folder, paste, copies, clutter, simulated_land)
+            self._write(sources, folder, paste, copies, simulated_land)
             return vars(self)
 
         vars(self).update(once_per_machine(written))
@@ -71,7 +69,6 @@ class ImageCache:
         folder: Path,
         paste: dict[str, Any] | None,
         copies: int,
-        clutter: dict[str, Any] | None,
         simulated_land: int,
     ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -84,11 +81,11 @@ class ImageCache:
         labelled = (
             (index, entry)
             for index, source in enumerate(sources)
-            for entry in _ahead(_jobs(source, paste, copies, None if index else clutter))
+            for entry in _ahead(_jobs(source, paste, copies))
         )
         land = ((0, _land(sources[0], seed)) for seed in range(simulated_land))
         entries = chain(labelled, land)
-        count = None if paste or clutter else sum(len(s.samples) for s in sources) + simulated_land
+        count = None if paste else sum(len(s.samples) for s in sources) + simulated_land
         shown = tqdm(entries, "Decoding images", count, delay=3, leave=False, disable=None)
         with self.path.open("wb") as file:
             for index, (image, truth, rejected) in shown:
@@ -126,7 +123,7 @@ class ImageCache:
 
 
 def _jobs(
-    source: ImageSet, paste: dict[str, Any] | None, copies: int, clutter: dict[str, Any] | None
+    source: ImageSet, paste: dict[str, Any] | None, copies: int
 ) -> Iterator[Callable[[], Entry]]:
     paster = Paster.read(**paste) if paste else None
 
@@ -153,9 +150,6 @@ def _jobs(
         if paster:
             pixels = source.load_unfiltered(sample.source)
             yield from (partial(pasted, sample, pixels, [number, n]) for n in range(copies))
-    for number, (path, pixels) in enumerate(busiest_images(**clutter) if clutter else ()):
-        sample = Sample(path.name, path, pixels.shape[1], len(pixels), ())
-        yield partial(pasted, sample, pixels, [number, copies])
 
 
 def _land(source: ImageSet, seed: int) -> Entry:

@@ -4,7 +4,7 @@ Only what stands out from a chip's own clutter is carried over, scaled to the no
 place. So the speckle around and between its scatterers is the scene's own, and there is no seam.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,12 +16,9 @@ from sar_aircraft.datasets.audit.links import group_numbers
 from sar_aircraft.datasets.audit.search import find_links
 from sar_aircraft.datasets.chips import chips_of
 from sar_aircraft.datasets.formats import read_labels
-from sar_aircraft.datasets.formats.layout import Layout
 from sar_aircraft.datasets.labels import LabelledObject
 from sar_aircraft.datasets.transforms.augment import factors
 from sar_aircraft.errors import UserError
-from sar_aircraft.imagery.model_input import load_grey
-from sar_aircraft.imagery.raster import IMAGE_SUFFIXES
 from sar_aircraft.structures.boxes import covered
 
 _STANDS_OUT = (1.1, 2.0)
@@ -223,21 +220,3 @@ def _clutter(
         pixels[y1:y2, x1:x2] for x1, y1, x2, y2 in _random_boxes(pixels, taken, shape, 0, rng)[:6]
     ]
     return max(pieces, key=lambda piece: cv2.meanStdDev(piece)[1].item(), default=None)
-
-
-def busiest_images(
-    images: str, count: int = 200, zoom: float = 1.0
-) -> Iterator[tuple[Path, np.ndarray]]:
-    """The most cluttered of some images that hold none of the classes, enlarged by `zoom`."""
-    if not (paths := Layout(Path(images)).files(*sorted(IMAGE_SUFFIXES))):
-        raise UserError(f"{images}: holds no image to take clutter from.")
-
-    def busy_share(path: Path) -> float:
-        blocks = _noise_by_block(load_grey(path))
-        return float((blocks > 2 * np.quantile(blocks, 0.15)).mean())
-
-    for path in sorted(paths, key=busy_share, reverse=True)[:count]:
-        yield (
-            path,
-            cv2.resize(load_grey(path), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC),
-        )
