@@ -11,7 +11,7 @@ def requirements(name: str) -> list[str]:
 
 setup(
     name="sar-aircraft",
-    version="0.1.0",
+    version="0.2.0.dev0",
     description="Find aircraft in synthetic aperture radar images and name their type",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

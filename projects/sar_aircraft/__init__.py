@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from sar_aircraft.recognition.recognizer import Recognizer
 
 __all__ = ["Detector", "Recognizer"]
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 
 def __getattr__(name: str) -> Any:

@@ -37,10 +37,12 @@ def mine(rank, cfg, folder):
     distributed.barrier()
 
 
-def test_ranks_share_one_cache_and_pool_what_they_mine(scenes, tmp_path):
+def test_ranks_share_one_cache_and_pool_what_they_mine(scenes, tmp_path, monkeypatch, pytestconfig):
     small = {"train_dataloader.dataset.canvas": 64, "train_dataloader.batch_size": 2}
     cfg = prepare_config(load_config(FAST, small), scenes, work_dir=tmp_path)
-    context = multiprocessing.get_context("fork")
+    # Forking a process in which earlier tests have left threads can hang.
+    context = multiprocessing.get_context("spawn")
+    monkeypatch.syspath_prepend(pytestconfig.rootpath)
     ranks = [context.Process(target=mine, args=(n, cfg, tmp_path), daemon=True) for n in range(2)]
     for rank in ranks:
         rank.start()

@@ -11,6 +11,8 @@ from onnx import numpy_helper
 from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.inference.engines import OpenVino
 from sar_aircraft.inference.metadata import ModelMetadata, attach_metadata
+from sar_aircraft.structures.boxes import shape_ious
+from sar_aircraft.structures.nms import VOTING_SCORE
 
 
 def calibration_tiles(source: ImageSet, count: int = 200, side: int = 256) -> list[np.ndarray]:
@@ -33,27 +35,41 @@ def calibration_tiles(source: ImageSet, count: int = 200, side: int = 256) -> li
 
 
 def quantize(content: bytes, metadata: ModelMetadata, tiles: Sequence[np.ndarray]) -> bytes:
-    """With whichever ranges keep the scores closer to float.
+    """With whichever settings keep the scores and the boxes closest to float.
 
     Ranges that hold every value halve the compact models' error. Where a network has rare extreme
-    values, as YOLOv5 can, they are too coarse, and NNCF's usual ones, which clip, do better.
+    values, as YOLOv5 can, they are too coarse, and NNCF's usual ones, which clip, do better. Its
+    bias correction fits the mean cell, which is background, and can enlarge the objects' boxes.
     """
+    scores, boxes = _outputs(content, tiles)
+    best = scores.max(-1)
+    likely = best >= VOTING_SCORE
 
-    expected = _scores(content, tiles)
-    candidates = [_quantized(content, metadata, tiles, clips=clips) for clips in (True, False)]
-    return min(candidates, key=lambda model: np.square(_scores(model, tiles) - expected).sum())
+    def error(model: bytes) -> float:
+        own_scores, own_boxes = _outputs(model, tiles)
+        misfit = best[likely] * (1 - shape_ious(own_boxes[likely], boxes[likely]))
+        return np.square(own_scores - scores).sum() + np.square(misfit).sum()
+
+    settings = ((True, True), (False, True), (False, False))
+    candidates = (_quantized(content, metadata, tiles, clips=a, corrects=b) for a, b in settings)
+    return min(candidates, key=error)
 
 
-def _scores(content: bytes, tiles: Sequence[np.ndarray]) -> np.ndarray:
+def _outputs(content: bytes, tiles: Sequence[np.ndarray]) -> list[np.ndarray]:
     engine, found = OpenVino(content), []
     for tile in tiles:
-        with engine.outputs(tile) as (scores, *_):
-            found.append(scores.copy())
-    return np.array(found)
+        with engine.outputs(tile) as outputs:
+            found.append([output.copy() for output in outputs])
+    return [*map(np.concatenate, zip(*found, strict=True))]
 
 
 def _quantized(
-    content: bytes, metadata: ModelMetadata, tiles: Sequence[np.ndarray], *, clips: bool
+    content: bytes,
+    metadata: ModelMetadata,
+    tiles: Sequence[np.ndarray],
+    *,
+    clips: bool,
+    corrects: bool,
 ) -> bytes:
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # "No CUDA runtime".
     import nncf  # Takes seconds.
@@ -61,6 +77,7 @@ def _quantized(
 
     nncf.set_log_level(logging.ERROR)
     graph, options = onnx.load_model_from_string(content), nncf.AdvancedQuantizationParameters()
+    options.disable_bias_correction = not corrects
     if not clips:
         options.activations_range_estimator_params = RangeEstimatorParametersSet.MINMAX
     quantized = nncf.quantize(

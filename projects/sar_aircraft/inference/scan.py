@@ -113,7 +113,8 @@ class Scan(NamedTuple):
         screen, parts = self._screen(backend, self.size), []
         with closing(source):
             for done, ((columns, rows), pixels) in enumerate(source, 1):
-                if pixels[: self.size[1] - rows.start, : self.size[0] - columns.start].max():
+                inside = pixels[: self.size[1] - rows.start, : self.size[0] - columns.start]
+                if inside[::64].any() or inside.any():  # A few rows nearly always settle it.
                     small = overview_of(pixels) if screen or overview else pixels
                     passing = screen(small) >= 0 if screen else None
                     parts.append(self._in_tile(backend, columns, rows, pixels, passing, min_score))

@@ -36,21 +36,20 @@ def detect_screened(
     windows, owners = plan
     parts = []
     for members, corners, extent in _packed(windows):
-        sources, places = CELL * windows[members], CELL * corners
-        ends = places + box_sizes(sources)
         canvas = np.zeros((*CELL * extent[::-1], tile.shape[2]), np.uint8)
-        for (x1, y1, x2, y2), (x, y), (right, bottom) in zip(sources, places, ends, strict=True):
-            canvas[y:bottom, x:right] = tile[y1:y2, x1:x2]
+        # For each cell of the canvas: whether it answers for its objects, and its shift.
+        is_own, shifts = np.zeros(extent[::-1], bool), np.zeros((*extent[::-1], 2))
+        for member, (x, y) in zip(members.tolist(), corners.tolist(), strict=True):
+            x1, y1, x2, y2 = windows[member].tolist()
+            pixels = tile[CELL * y1 : CELL * y2, CELL * x1 : CELL * x2]
+            canvas[CELL * y :, CELL * x :][: len(pixels), : pixels.shape[1]] = pixels
+            cells = np.s_[y : y + y2 - y1, x : x + x2 - x1]
+            # A window may also show part of an object that is whole in another.
+            is_own[cells], shifts[cells] = owners[y1:y2, x1:x2] == member, (x1 - x, y1 - y)
         found = backend(canvas, min_score)
-        centres = box_centres(found.boxes).clip(0, ends.max(0) - 1)
-        which, shown_in = (
-            ((places <= centres[:, None]) & (centres[:, None] < ends)).all(2).nonzero()
-        )
-        shifts = (sources[:, :2] - places)[shown_in]
-        columns, rows = ((centres[which] + shifts) // CELL).astype(int).T
-        # A window may also show part of an object that is whole in another.
-        is_own = owners[rows, columns] == members[shown_in]
-        parts.append(found[which[is_own]].shifted(*shifts[is_own].T))
+        columns, rows = (box_centres(found.boxes) // CELL).clip(0, extent - 1).astype(int).T
+        kept = is_own[rows, columns]
+        parts.append(found[kept].shifted(*CELL * shifts[rows[kept], columns[kept]].T))
     return Detections.joined(parts, 4 + metadata.rotated)
 
 
@@ -69,7 +68,7 @@ def plan_windows(passing: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     if box_areas(windows).sum() > _MOST_SHARE * passing.size:
         return None
     holders = covered(own[:, None], windows).argmax(1) if len(own) else np.zeros(0, int)
-    return windows, np.append(-1, holders)[patches]
+    return windows, np.append(-1, holders).take(np.asarray(patches, int))
 
 
 def _merged(windows: np.ndarray) -> np.ndarray:
