@@ -1,6 +1,7 @@
 """Copy a checkpoint with its kernels in float16 and no training state, as shipped models are."""
 
 import argparse
+import zipfile
 from pathlib import Path
 
 from sar_aircraft.engine.checkpoint import Checkpoint, write_plain
@@ -18,11 +19,20 @@ if __name__ == "__main__":
         metavar="METRES",
         help="`detect` reduces finer scenes to it",
     )
+    parser.add_argument("--screen", help="take the screen of this checkpoint, from a longer run")
     args = parser.parse_args()
     content = Checkpoint.read(args.checkpoint).content
     keys = "threshold", "notice", "common_class", "finest_resolution"
     given = {key: value for key in keys if (value := getattr(args, key))}
+    if args.screen:
+        given["screen"] = Checkpoint.read(args.screen).content["meta"]["screen"]
     weights = {name: w.half() if w.ndim == 4 else w for name, w in content["state_dict"].items()}
     # The run's config holds the paths of the machine that it ran on.
     meta = {key: value for key, value in content["meta"].items() if key != "cfg"}
     write_plain({"meta": meta | given, "state_dict": weights}, args.out)
+    # The file is a zip, which torch writes uncompressed and reads either way.
+    with zipfile.ZipFile(args.out) as stored:
+        entries = {name: stored.read(name) for name in stored.namelist()}
+    with zipfile.ZipFile(args.out, "w", zipfile.ZIP_DEFLATED) as deflated:
+        for name, data in entries.items():
+            deflated.writestr(name, data)
