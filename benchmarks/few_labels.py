@@ -1,7 +1,7 @@
-"""Accuracy against the number of labelled objects, from several starts and for YOLO11n.
+"""Accuracy against the number of labelled objects, from scratch, from `ship` and for YOLO11n.
 
 The images are taken in the order of their names. The last 400 are scored, and those to train on
-start at number 300. With --tune, the first 300 are scored instead.
+start at number 300. The first 300 are left for choosing settings.
 """
 
 import json
@@ -16,8 +16,7 @@ from sar_aircraft.datasets.formats import read_labels, write_labels
 FIRST, SCORED, PEER_SIZE = 300, 400, 256
 STARTS = {
     "scratch": ("fast/compact.py",),
-    "ship": ("fast/compact.py", "--from", "ship"),
-    "few-labels": ("fast/few_labels.py", "--from", "ship"),
+    "ship": ("fast/few_labels.py", "--from", "ship"),
 }
 
 
@@ -25,19 +24,18 @@ def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--objects", type=int, nargs="+", default=[10, 30, 100, 300])
     parser.add_argument("--starts", nargs="*", choices=STARTS, default=[*STARTS])
-    parser.add_argument("--minutes", type=float, default=1)
+    parser.add_argument("--minutes", type=float, default=0.5)
     parser.add_argument("--peer-minutes", type=float, nargs="*", default=[1, 1, 1, 20])
-    parser.add_argument("--tune", action="store_true")
     args = parser.parse_args()
 
     labels = read_labels(args.data)
     classes, samples = labels.classes(), sorted(labels.samples, key=lambda sample: sample.name)
-    pool, scored = samples[FIRST:-SCORED], samples[:FIRST] if args.tune else samples[-SCORED:]
+    pool, scored = samples[FIRST:-SCORED], samples[-SCORED:]
     truths = [sample.truth(classes) for sample in scored]
     totals = np.cumsum([len(sample.objects) for sample in pool])
     print("| Objects | Start | Minutes | mAP50 | mAP50-95 |\n|---|---|---|---|---|")
     for index, count in enumerate(args.objects):
-        staged = args.work.resolve() / f"{count}{'-tune' * args.tune}" / "staged"
+        staged = args.work.resolve() / str(count) / "staged"
         if not staged.exists():
             lists = {"train": pool[: np.searchsorted(totals, count) + 1], "test": scored}
             write_labels(replace(labels, splits=lists), staged, "yolo")

@@ -1,12 +1,10 @@
-"""AP50 on a set's test images enlarged 1 to 10 times, with and without --zoom."""
+"""AP50 on a set's test images enlarged up to 10 times, with and without --zoom."""
 
 import argparse
 import time
 from pathlib import Path
 
 import cv2
-import numpy as np
-from matplotlib.figure import Figure
 
 from sar_aircraft import Detector
 from sar_aircraft.datasets.formats import read_labels
@@ -14,21 +12,20 @@ from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.evaluation.scores import score
 from sar_aircraft.structures.boxes import Detections
 
-MODES = {"Single scale": None, "--zoom": (1, 10)}
+MODES = {"No flag": None, "--zoom": (1, 10)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("plot", type=Path)
+    parser.add_argument("--zooms", type=int, nargs="+", default=[1, 5, 10])
     parser.add_argument("--model", default="ship")
     args = parser.parse_args()
     detector, labels = Detector.load(args.model), read_labels(args.data)
     samples, offset = labels.splits["test"], Checkpoint.read(args.model).label_offset(labels)
-    classes, zooms = detector.metadata.classes, range(1, 11)
+    classes, zooms = detector.metadata.classes, args.zooms
     truths = [sample.truth(classes) for sample in samples]
     images = [detector.metadata.model_input.load(sample.image) for sample in samples]
-    curves: dict[str, list[float]] = {mode: [] for mode in MODES}
     print("| Zoom | Mode | AP50 | P | R | An image (ms) |\n|---|---|---|---|---|---|")
     for zoom in zooms:
         for mode, setting in MODES.items():
@@ -41,19 +38,8 @@ def main() -> None:
                 true = Detections(result.boxes / zoom, result.scores, result.labels)
                 found.append(true.shifted(*offset))
             figures = score(truths, found, classes, detector.metadata.threshold).summary()
-            curves[mode].append(figures["mAP50"])
             shown = " | ".join(f"{figures[key]:.3f}" for key in ("mAP50", "P", "R"))
             print(f"| {zoom} | {mode} | {shown} | {1000 * seconds / len(images):.0f} |", flush=True)
-
-    figure = Figure((5.5, 3.2), layout="constrained")
-    axes = figure.subplots()
-    for mode, curve in curves.items():
-        axes.plot(zooms, curve, "o-", label=f"{mode}: mean {np.mean(curve):.3f}")
-        print(f"{mode}: mean AP50 {np.mean(curve):.3f}")
-    axes.set(xlabel="Zoom", ylabel="AP50", ylim=(0, 1), xticks=zooms)
-    axes.legend()
-    axes.grid(alpha=0.3)
-    figure.savefig(args.plot, dpi=110)
 
 
 if __name__ == "__main__":

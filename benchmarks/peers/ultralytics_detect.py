@@ -14,7 +14,7 @@ from ultralytics import YOLO
 
 
 def exported(
-    weights: Path, engine: str, size: int | list[int], data: Path, share: float = 0.3
+    weights: Path, engine: str, size: int | list[int], data: Path, share: float = 0.1
 ) -> str:
     """An OpenVINO export made once, in a folder of its own for each size and precision."""
     if engine == "torch":
