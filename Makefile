@@ -38,5 +38,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# In one long run of all the tests, a worker process can die without a message.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+FIRST_TESTS := $(addprefix tests/,apis changes cli compat datasets deploy)
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST) $(FIRST_TESTS)
+	$(PYTEST) $(addprefix --ignore=,$(FIRST_TESTS))
