@@ -40,7 +40,7 @@ lint: install
 
 # In one long run of all the tests, a worker process can die without a message.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
-FIRST_TESTS := $(addprefix tests/,apis changes cli compat datasets deploy)
+FIRST_TESTS := tests/engine
 test: lint
 	$(PYTEST) $(FIRST_TESTS)
 	$(PYTEST) $(addprefix --ignore=,$(FIRST_TESTS))
