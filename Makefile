@@ -38,9 +38,5 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# In one long run of all the tests, a worker process can die without a message.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
-FIRST_TESTS := tests/engine
 test: lint
-	$(PYTEST) $(FIRST_TESTS)
-	$(PYTEST) $(addprefix --ignore=,$(FIRST_TESTS))
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile

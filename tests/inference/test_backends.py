@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import builders
 import numpy as np
 import pytest
@@ -135,3 +138,18 @@ def test_beside_a_gpu_a_model_runs_on_it_where_it_can(
 def test_a_device_that_cannot_be_used_is_refused(backend, device, message):
     with pytest.raises(UserError, match=message):
         Detector.load("ship", backend, device=device)
+
+
+def test_a_signal_is_handled_after_detectors_are_freed_in_any_order():
+    program = """
+import gc, signal
+from sar_aircraft import Detector
+detectors = [Detector.load("ship", "openvino") for _ in range(2)]
+while detectors:
+    del detectors[0]
+    gc.collect()
+signal.signal(signal.SIGINT, lambda *_: print("handled"))
+signal.raise_signal(signal.SIGINT)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "handled\n")

@@ -4,7 +4,8 @@ import importlib.util
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Protocol
+from functools import cache
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,13 +20,23 @@ class Engine(Protocol):
         """The graph's outputs, which may be written over once the block ends."""
 
 
+@cache
+def _openvino_core() -> Any:
+    """The one core of this process.
+
+    Each core replaces the thread's signal stack, and puts the earlier one back when it is freed.
+    Cores that are freed out of order leave a freed stack in place, and the next signal crashes.
+    """
+    import openvino
+
+    return openvino.Core()
+
+
 class OpenVino:
     name = "openvino"
 
     def __init__(self, content: bytes) -> None:
-        import openvino
-
-        core = openvino.Core()
+        core = _openvino_core()
         # Unless told, it computes in bfloat16 where it can, which moves boxes and scores.
         options = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
         compiled = core.compile_model(core.read_model(content), "CPU", options)
