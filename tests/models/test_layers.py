@@ -137,3 +137,12 @@ def test_fused_ema_equals_mmyolos():
     for name in ("0.weight", "1.running_mean"):
         assert_close(ours.module.state_dict()[name], theirs.module.state_dict()[name])
     assert not torch.allclose(ours.module[0].weight, network[0].weight)
+
+
+def test_fused_ema_forgets_the_weights_from_before_initialisation():
+    network = nn.Conv2d(2, 3, 1)
+    network.weight.data.fill_(math.nan)
+    average = models.FusedEMA(network)
+    nn.init.ones_(network.weight)
+    average.update_parameters(network)
+    assert (average.module.weight == 1).all()

@@ -23,7 +23,11 @@ class FusedEMA(ExpMomentumEMA):
         self._sources = [self.src_parameters[name] for name in names]
 
     def update_parameters(self, model: nn.Module) -> None:
-        steps = int(self.steps)
-        rate = (1 - self.momentum) * math.exp(-(1 + steps) / self.gamma) + self.momentum
-        torch._foreach_lerp_(self._averages, self._sources, rate if steps else 1.0)
+        if steps := int(self.steps):
+            rate = (1 - self.momentum) * math.exp(-(1 + steps) / self.gamma) + self.momentum
+            torch._foreach_lerp_(self._averages, self._sources, rate)
+        else:
+            # The averages date from before initialisation, and a NaN in them would survive a lerp.
+            for average, source in zip(self._averages, self._sources, strict=True):
+                average.copy_(source)
         self.steps.add_(1)
