@@ -1,7 +1,7 @@
 """INT8 by NNCF, calibrated on tiles of the training images."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -93,16 +93,21 @@ def _quantized(
     return attach_metadata(quantized, replace(metadata, precision="int8").fields())
 
 
-def _make_unsigned(graph: onnx.ModelProto) -> None:
-    """The same activations as uint8. OpenVINO 2026.5 gives wrong sums for int8 ones after SiLU."""
-    del graph.graph.value_info[:]  # It names the old types.
+def _activation_quantizers(graph: onnx.ModelProto) -> Iterator[list[onnx.TensorProto]]:
+    """The step and the zero point of each."""
     stored = {tensor.name: tensor for tensor in graph.graph.initializer}
     for node in graph.graph.node:
         if node.op_type == "QuantizeLinear" and node.input[0] not in stored:
-            zero = stored[node.input[2]]
-            if zero.data_type == onnx.TensorProto.INT8:
-                shifted = numpy_helper.to_array(zero).astype(int) + 128
-                zero.CopyFrom(numpy_helper.from_array(shifted.astype(np.uint8), zero.name))
+            yield [stored[name] for name in node.input[1:]]
+
+
+def _make_unsigned(graph: onnx.ModelProto) -> None:
+    """The same activations as uint8. OpenVINO 2026.5 gives wrong sums for int8 ones after SiLU."""
+    del graph.graph.value_info[:]  # It names the old types.
+    for _, zero in _activation_quantizers(graph):
+        if zero.data_type == onnx.TensorProto.INT8:
+            shifted = numpy_helper.to_array(zero).astype(int) + 128
+            zero.CopyFrom(numpy_helper.from_array(shifted.astype(np.uint8), zero.name))
 
 
 def _keep_input_quantized(graph: onnx.ModelProto) -> None:
@@ -110,12 +115,9 @@ def _keep_input_quantized(graph: onnx.ModelProto) -> None:
 
     A step of 1.001 gives every pixel value the same code as a step of 1.
     """
-    stored = {tensor.name: tensor for tensor in graph.graph.initializer}
-    for node in graph.graph.node:
-        if node.op_type == "QuantizeLinear" and node.input[0] not in stored:
-            step = stored[node.input[1]]
-            if (value := numpy_helper.to_array(step)).size == 1 and value == 1:
-                step.CopyFrom(numpy_helper.from_array(np.full_like(value, 1.001), step.name))
+    for step, _ in _activation_quantizers(graph):
+        if (value := numpy_helper.to_array(step)).size == 1 and value == 1:
+            step.CopyFrom(numpy_helper.from_array(np.full_like(value, 1.001), step.name))
 
 
 def _gates(graph: onnx.ModelProto) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from sar_aircraft.datasets.image_cache import IGNORED, ImageCache
 from sar_aircraft.datasets.transforms.augment import factors, random_affines
 from sar_aircraft.datasets.transforms.crop_geometry import apply, transformed_sizes
-from sar_aircraft.structures.boxes import box_centres, box_sizes, intersections
+from sar_aircraft.structures.boxes import box_areas, box_centres, box_sizes, intersections
 
 _MOST_CHIPS = 2000
 _LONGEST_CHIP = 96
@@ -63,7 +63,7 @@ class Crowds:
             tries = tries.clip(half, extent - half - 1)
             places = np.hstack([tries - half, tries + half])
             shared = intersections(places[:, None], taken)
-            smaller = np.minimum(4 * half.prod(), box_sizes(taken).prod(1))
+            smaller = np.minimum(4 * half.prod(), box_areas(taken))
             is_clear = (shared <= _MOST_OVERLAP * smaller).all(1)
             is_clear &= level[*tries.clip(0).astype(int).T[::-1]] <= darkest
             if not is_clear.any() or (2 * half >= extent - 1).any():
