@@ -20,7 +20,7 @@ GRID = Affine(2, 0, 500_000, 0, -2, 4_000_000)
 
 
 class Rectangles:
-    name, screen = "rectangles", None
+    name, screen, streams = "rectangles", None, 1
 
     def __init__(self):
         self.pixels_seen = 0

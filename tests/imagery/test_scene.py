@@ -3,6 +3,7 @@ import pytest
 from builders import write_raster
 
 from sar_aircraft.imagery import scene as scene_module
+from sar_aircraft.imagery.radiometry import Radiometry
 from sar_aircraft.imagery.scene import Scene, resized
 
 PIXELS = np.random.default_rng(0).rayleigh(300, (600, 450)).astype(np.uint16)
@@ -40,3 +41,13 @@ def test_an_untagged_border_among_decibels_is_no_data(fill):
     assert scene.radiometry.kind == "db"
     assert not image[:200].any()
     assert image[200:-200, 200:-200].mean() == pytest.approx(255 / 5, rel=0.02)
+
+
+@pytest.mark.parametrize("bands", [1, 2, 3])
+@pytest.mark.parametrize("nodata", [None, 0, 700])
+def test_16_bit_amplitude_gives_the_bytes_that_its_floats_do(bands, nodata):
+    values = np.random.default_rng(0).integers(0, 1200, (bands, 200, 300), np.uint16)
+    values[:, 0, 0] = 65535
+    radiometry = Radiometry("amplitude", nodata, 1, 913.0)
+    expected = radiometry.to_bytes(values.astype(np.float32))
+    np.testing.assert_array_equal(radiometry.to_bytes(values), expected)

@@ -23,7 +23,7 @@ LARGEST = 60
 
 
 class Blobs:
-    name, screen = "blobs", None
+    name, screen, streams = "blobs", None, 2
 
     def __init__(self):
         self.shapes = []

@@ -1,6 +1,5 @@
 import argparse
 import sys
-from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -161,7 +160,7 @@ def _in_scenes(args: argparse.Namespace, settings: dict[str, Any]) -> None:
     from sar_aircraft.cli.detect_counts import Counts
     from sar_aircraft.imagery.areas import SearchArea
     from sar_aircraft.imagery.products import Product
-    from sar_aircraft.inference.batch import Job, Outcome, Skipped, attempt
+    from sar_aircraft.inference.batch import Job, Outcome, Skipped, attempt, detect_here
     from sar_aircraft.inference.cluster import detect_on_ray
     from sar_aircraft.inference.writers.coco_results import CocoIds
     from sar_aircraft.outputs import require_replaceable
@@ -178,12 +177,11 @@ def _in_scenes(args: argparse.Namespace, settings: dict[str, Any]) -> None:
     detector, job.refine = _load(args)
     engine = detector.backend.name
 
-    def here(images: Sequence[Product]) -> Iterator[tuple[Product, Outcome]]:
-        for image in images:
-            with tqdm(desc=image.name, unit="tile", delay=2, mininterval=1, leave=False) as bar:
-                outcome = attempt(detector, image, settings, partial(_advance, bar))
-            yield image, outcome
+    def with_bar(image: Product) -> Outcome:
+        with tqdm(desc=image.name, unit="tile", delay=2, mininterval=1, leave=False) as bar:
+            return attempt(detector, image, settings, partial(_advance, bar))
 
+    here = partial(detect_here, with_bar, detector.backend.streams)
     model = find_model(args.model, exported=engine not in ("torch", "cuda"))
     worker = partial(detect_on_ray, args.ray, model, engine, settings) if args.ray else here
     counts = Counts(area)

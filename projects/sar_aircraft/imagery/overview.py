@@ -10,8 +10,10 @@ CELL = 32
 
 def overview_of(pixels: np.ndarray) -> np.ndarray:
     """The means of squares of a uint8 (H, W, C) image, whose sides are multiples of `SHRINK`."""
-    size = pixels.shape[1] // SHRINK, pixels.shape[0] // SHRINK
-    return np.atleast_3d(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
+    for _ in range(SHRINK.bit_length() - 1):  # OpenCV halves several times as fast as it quarters.
+        size = pixels.shape[1] // 2, pixels.shape[0] // 2
+        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    return np.atleast_3d(pixels)
 
 
 def cells_of(box: np.ndarray) -> tuple[slice, slice]:

@@ -90,6 +90,13 @@ class Radiometry:
         if _is_plain_bytes(values, self.kind):
             grey = cv2.LUT(values[0], self._byte_table)
             return grey if self.channels == 1 else cv2.merge([grey] * 3)
+        is_plain = self.kind == "amplitude" and not self.nodata and self.channels == 1
+        if is_plain and self.white and values.dtype == np.uint16 and len(values) <= 2:
+            # This is how most products come. The result is the same, in a quarter of the time.
+            total = (
+                np.add(values[0], values[1], dtype=np.float32) if len(values) == 2 else values[0]
+            )
+            return cv2.convertScaleAbs(total, alpha=255 / self.white / len(values))
         return self._convert(values)
 
     @cached_property

@@ -66,7 +66,9 @@ def _windows(raster: Raster, bands: Sequence[int] | None) -> Sample:
 
 def _is_valid(values: np.ndarray, nodata: float | None) -> np.ndarray:
     band = values[0]
-    valid = np.isfinite(band) & (band != 0) & (band != nodata)
+    valid = np.isfinite(band) & (band != 0)
+    if nodata is not None:
+        valid &= band != nodata
     if band.dtype != np.uint8 and valid.any() and not np.iscomplexobj(band):
         # A fill with no tag is the lowest or the highest value.
         for extreme in (band[valid].min(), band[valid].max()):

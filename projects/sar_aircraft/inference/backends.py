@@ -4,6 +4,7 @@ import hashlib
 import shutil
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
@@ -17,8 +18,9 @@ from platformdirs import user_cache_path
 
 from sar_aircraft import __version__, shipped
 from sar_aircraft.errors import UserError
-from sar_aircraft.inference.engines import Engine, engine_for
+from sar_aircraft.inference.engines import Engine, OpenVino, engine_for
 from sar_aircraft.inference.metadata import (
+    LARGE_TILE,
     NOT_EXPORTABLE,
     ModelMetadata,
     read_metadata,
@@ -33,6 +35,8 @@ Opened = TypeVar("Opened")
 class Backend(Protocol):
     name: str
     screen: Screen | None
+    streams: int
+    """The number of threads that should call it at once."""
 
     def __call__(self, tile: np.ndarray, min_score: float) -> Detections:
         """Detections before NMS, in a uint8 (H, W, C) tile whose sides are multiples of 32."""
@@ -41,6 +45,7 @@ class Backend(Protocol):
 class ExportedBackend:
     def __init__(self, engine: Engine, screen: Screen | None = None) -> None:
         self.name, self._engine, self.screen = engine.name, engine, screen
+        self.streams = engine.streams
 
     def __call__(self, tile: np.ndarray, min_score: float) -> Detections:
         with self._engine.outputs(np.ascontiguousarray(tile)[None]) as (scores, boxes):
@@ -52,6 +57,7 @@ class OneClassBackend:
 
     def __init__(self, backend: Backend) -> None:
         self.name, self._backend, self.screen = backend.name, backend, backend.screen
+        self.streams = backend.streams
 
     def __call__(self, tile: np.ndarray, min_score: float) -> Detections:
         found = self._backend(tile, min_score)
@@ -65,6 +71,10 @@ def open_model(
         content: bytes, path: Path, engine: Callable[[bytes], Engine]
     ) -> tuple[ModelMetadata, Backend]:
         metadata = read_metadata(content, path)
+        if engine is OpenVino and metadata.tile >= LARGE_TILE:
+            # So light a network is only half of the work. With all cores on one tile, each would
+            # wait for any that is busy with reading or with Python.
+            engine = partial(OpenVino, streams=2)
         return metadata, ExportedBackend(engine(content), _exported_screen(content, engine))
 
     def on_torch(path: Path, device: str) -> tuple[ModelMetadata, Backend]:
@@ -81,10 +91,12 @@ def open_model(
 def _exported_screen(content: bytes, engine: Callable[[bytes], Engine]) -> Screen | None:
     if not (graph := read_screen(content)):
         return None
-    compiled = cache(partial(engine, graph))  # Small images never need it.
+    compiled, lock = cache(partial(engine, graph)), threading.Lock()  # Small images never need it.
 
     def screen(overview: np.ndarray) -> np.ndarray:
-        with compiled().outputs(overview[None]) as (logits,):
+        with lock:
+            running = compiled()
+        with running.outputs(overview[None]) as (logits,):
             return logits[0].copy()
 
     return screen

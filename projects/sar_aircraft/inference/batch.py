@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from sar_aircraft.inference import writers
 from sar_aircraft.inference.backends import digest
 from sar_aircraft.inference.detector import Detector
 from sar_aircraft.inference.journal import Journal
+from sar_aircraft.inference.prefetch import map_ahead
 from sar_aircraft.inference.result import SceneResult
 from sar_aircraft.inference.scan import Progress
 from sar_aircraft.inference.writers.coco_results import CocoIds, is_coco_results
@@ -22,6 +24,8 @@ from sar_aircraft.inference.writers.maps import places_of
 from sar_aircraft.inference.writers.pictures import is_drawn_by_us
 from sar_aircraft.inference.writers.report import RunInfo
 from sar_aircraft.outputs import require_replaceable
+
+_SMALL_FILE_BYTES = 2**22
 
 
 class Skipped(str):
@@ -76,6 +80,22 @@ def attempt(
         return str(error)
     except Exception as error:  # One odd file must not end a job of thousands.
         return f"{image}: {type(error).__name__}: {' '.join(str(error).split())}"
+
+
+def detect_here(
+    detect: Callable[[Product], Outcome], threads: int, images: Sequence[Product]
+) -> Iterator[tuple[Product, Outcome]]:
+    """Small files go several at a time. A large scene's tiles keep the cores busy as it is."""
+    for is_small, group in groupby(images, _is_small):
+        alike = list(group)
+        if is_small and threads > 1 and alike[1:]:
+            yield from map_ahead(lambda image: (image, detect(image)), alike, threads)
+        else:
+            yield from ((image, detect(image)) for image in alike)
+
+
+def _is_small(image: Product) -> bool:
+    return image.path.is_file() and image.path.stat().st_size < _SMALL_FILE_BYTES
 
 
 @dataclass

@@ -1,10 +1,10 @@
 """ONNX graphs on the engines that need no torch."""
 
 import importlib.util
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
+from queue import LifoQueue
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +15,7 @@ from sar_aircraft.errors import UserError
 
 class Engine(Protocol):
     name: str
+    streams: int
 
     def outputs(self, array: np.ndarray) -> AbstractContextManager[Sequence[np.ndarray]]:
         """The graph's outputs, which may be written over once the block ends."""
@@ -33,23 +34,32 @@ def _openvino_core() -> Any:
 
 
 class OpenVino:
+    """With several `streams`, the cores are divided among the inputs of that many threads."""
+
     name = "openvino"
 
-    def __init__(self, content: bytes) -> None:
-        core = _openvino_core()
+    def __init__(self, content: bytes, streams: int = 1) -> None:
+        core, self.streams = _openvino_core(), streams
         # Unless told, it computes in bfloat16 where it can, which moves boxes and scores.
         options = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+        if streams > 1:
+            options |= {"NUM_STREAMS": str(streams), "ENABLE_CPU_PINNING": "NO"}
         compiled = core.compile_model(core.read_model(content), "CPU", options)
-        self._request, self._lock = compiled.create_infer_request(), threading.Lock()
+        self._idle: LifoQueue[Any] = LifoQueue()
+        for _ in range(streams):
+            self._idle.put(compiled.create_infer_request())
 
     @contextmanager
     def outputs(self, array: np.ndarray) -> Iterator[Sequence[np.ndarray]]:
-        with self._lock:
-            yield self._request.infer([array], share_inputs=True, share_outputs=True).to_tuple()
+        request = self._idle.get()
+        try:
+            yield request.infer([array], share_inputs=True, share_outputs=True).to_tuple()
+        finally:
+            self._idle.put(request)
 
 
 class OnnxRuntime:
-    name = "onnxruntime"
+    name, streams = "onnxruntime", 1
 
     def __init__(self, content: bytes) -> None:
         import onnxruntime

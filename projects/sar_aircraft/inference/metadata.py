@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     import onnx
 
 FORMAT_VERSION = 3
+LARGE_TILE = 3072
+"""The tile of a compact network, which is light and takes input of any size."""
 NOT_EXPORTABLE = (
     "cannot be exported, as it has two stages or decodes its boxes in a way of its own. "
     "Detect with --backend torch."

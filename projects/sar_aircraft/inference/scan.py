@@ -1,9 +1,8 @@
 """Run a network over a scene's tiles: all of them, or only those on the ground to be searched."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -19,9 +18,9 @@ from sar_aircraft.imagery.scene import Scene
 from sar_aircraft.inference import tiling
 from sar_aircraft.inference.backends import Backend
 from sar_aircraft.inference.metadata import ModelMetadata
-from sar_aircraft.inference.prefetch import read_ahead
+from sar_aircraft.inference.prefetch import map_ahead, read_ahead
 from sar_aircraft.inference.pyramid import SHARED_RANGE, Overview, across_levels
-from sar_aircraft.inference.screening import Screen, detect_screened
+from sar_aircraft.inference.screening import detect_screened
 from sar_aircraft.inference.tiling import Tile
 from sar_aircraft.structures.boxes import Detections, box_sizes
 from sar_aircraft.structures.nms import VOTING_SCORE, weighted_nms
@@ -34,6 +33,9 @@ _BAND_BYTES = 2**27
 _REACH = 16
 # In a smaller image, screening would save a few milliseconds at most.
 _FEWEST_TO_SCREEN = 2**20
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class ValidPixels:
@@ -110,14 +112,25 @@ class Scan(NamedTuple):
         overview = None
         if 0 < metadata.overview_from <= max(self.size):
             overview = Overview(self.size, metadata.model_input.channels)
-        screen, parts = self._screen(backend, self.size), []
-        with closing(source):
-            for done, ((columns, rows), pixels) in enumerate(source, 1):
-                inside = pixels[: self.size[1] - rows.start, : self.size[0] - columns.start]
-                if inside[::64].any() or inside.any():  # A few rows nearly always settle it.
-                    small = overview_of(pixels) if screen or overview else pixels
-                    passing = screen(small) >= 0 if screen else None
-                    parts.append(self._in_tile(backend, columns, rows, pixels, passing, min_score))
+        screens, parts = self._screens(backend, self.size), []
+
+        def search(
+            item: tuple[Tile, np.ndarray],
+        ) -> tuple[Tile, np.ndarray, np.ndarray, Detections] | None:
+            tile, pixels = item
+            inside = pixels[: self.size[1] - tile.rows.start, : self.size[0] - tile.columns.start]
+            if not (inside[::64].any() or inside.any()):  # A few rows nearly always settle it.
+                return None
+            small = overview_of(pixels) if screens or overview else pixels
+            found = self._in_tile(backend, tile, pixels, small if screens else None, min_score)
+            return tile, pixels, small, found
+
+        threads = min(backend.streams, len(tiles))
+        with closing(source), closing(_each(search, source, threads)) as results:
+            for done, result in enumerate(results, 1):
+                if result:
+                    (columns, rows), pixels, small, found = result
+                    parts.append(found)
                     if overview:
                         overview.add(small, columns.start, rows.start)
                     if valid:
@@ -130,40 +143,44 @@ class Scan(NamedTuple):
             found = across_levels(found, coarse.scaled(np.full(2, SHRINK)), metadata)
         return found[found.scores >= min_score]
 
-    def _screen(self, backend: Backend, size: Sequence[int]) -> Screen | None:
-        return backend.screen if self.screened and size[0] * size[1] >= _FEWEST_TO_SCREEN else None
+    def _screens(self, backend: Backend, size: Sequence[int]) -> bool:
+        return bool(backend.screen) and self.screened and size[0] * size[1] >= _FEWEST_TO_SCREEN
 
     def _in_tile(
         self,
         backend: Backend,
-        columns: tiling.Span,
-        rows: tiling.Span,
+        tile: Tile,
         pixels: np.ndarray,
-        passing: np.ndarray | None,
+        to_screen: np.ndarray | None,
         min_score: float,
     ) -> Detections:
+        """`to_screen` is the tile's overview, or None to search all of it."""
         lowest = min(min_score, VOTING_SCORE)
-        if passing is None:
+        if to_screen is None or backend.screen is None:
             found = backend(pixels, lowest)
         else:
+            passing = backend.screen(to_screen) >= 0
             found = detect_screened(backend, pixels, passing, lowest, self.metadata)
-        found = found.shifted(columns.start, rows.start)
-        return found[tiling.in_core(found.boxes, columns, rows)]
+        found = found.shifted(tile.columns.start, tile.rows.start)
+        return found[tiling.in_core(found.boxes, *tile)]
 
     def _in_overview(
         self, backend: Backend, overview: np.ndarray, overlap: int, min_score: float
     ) -> Detections:
-        screen, parts = self._screen(backend, overview.shape), []
+        screens = self._screens(backend, overview.shape)
         down, across = (tiling.plan_spans(n, self.tile, overlap) for n in overview.shape[:2])
-        for rows, columns in product(down, across):
-            pixels = overview[rows.start : rows.stop, columns.start : columns.stop]
-            passing = screen(overview_of(pixels)) >= 0 if screen else None
-            found = self._in_tile(backend, columns, rows, pixels, passing, min_score)
+        tiles = [Tile(columns, rows) for rows in down for columns in across]
+
+        def search(tile: Tile) -> Detections:
+            left, top, right, bottom = tile.window
+            pixels = overview[top:bottom, left:right]
+            small = overview_of(pixels) if screens else None
+            found = self._in_tile(backend, tile, pixels, small, min_score)
             # Most are small, and merging them would be wasted.
-            is_long = (
-                SHRINK * box_sizes(found.boxes).max(1) >= self.metadata.overview_from / SHARED_RANGE
-            )
-            parts.append(found[is_long])
+            lengths = SHRINK * box_sizes(found.boxes).max(1)
+            return found[lengths >= self.metadata.overview_from / SHARED_RANGE]
+
+        parts = list(_each(search, tiles, min(backend.streams, len(tiles))))
         return self._merged(parts, min_score)
 
     def _merged(self, parts: list[Detections], min_score: float) -> Detections:
@@ -199,3 +216,9 @@ class Scan(NamedTuple):
                 padding = self.metadata.model_input.padding
                 pixels[self.size[1] - top :] = pixels[:, self.size[0] - left :] = padding
                 yield tiles[index], pixels
+
+
+def _each(
+    search: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Generator[Result, None, None]:
+    return map_ahead(search, items, threads) if threads > 1 else (search(item) for item in items)

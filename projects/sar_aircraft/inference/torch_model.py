@@ -18,6 +18,7 @@ from sar_aircraft.evaluation.metric import to_detections
 from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.inference.metadata import (
+    LARGE_TILE,
     NOT_EXPORTABLE,
     ModelMetadata,
     attach_metadata,
@@ -42,7 +43,7 @@ from sar_aircraft.structures.boxes import Detections
 if TYPE_CHECKING:
     import onnx
 
-_LARGE_TILE, _WIDE_TILE, _USUAL_TILE = 3072, 1280, 640
+_WIDE_TILE, _USUAL_TILE = 1280, 640
 _NO_LIMIT = 10**6
 _USUAL_IOU_THRESHOLD = 0.7  # For a model that needs no NMS itself, to join its tiles.
 
@@ -66,7 +67,7 @@ def metadata_of(
     trained_side = round(coverage.largest_image * coverage.scale)
     tile = model_input.size or int(np.clip(trained_side, _USUAL_TILE, _WIDE_TILE))
     if isinstance(head, SingleMapHead):
-        tile = _LARGE_TILE if isinstance(network.backbone, CompactBackbone) else _WIDE_TILE
+        tile = LARGE_TILE if isinstance(network.backbone, CompactBackbone) else _WIDE_TILE
     parts = nested_dicts(description.get("test_cfg"))
     thresholds = [
         _USUAL_IOU_THRESHOLD,
@@ -89,7 +90,7 @@ def metadata_of(
 class PredictBackend:
     """Any detector, through its own prediction step."""
 
-    name = "torch"
+    name, streams = "torch", 1
     screen: Screen | None = None
 
     def __init__(self, network: Any) -> None:
@@ -107,6 +108,8 @@ class PredictBackend:
 
 class TorchBackend:
     """A detector's checkpoint. `vouched` are types that it may name besides the known ones."""
+
+    streams = 1
 
     def __init__(self, path: Path, device: str, vouched: Collection[str] = ()) -> None:
         self.name = "cuda" if device.startswith("cuda") else "torch"

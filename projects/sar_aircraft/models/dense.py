@@ -58,7 +58,8 @@ class DenseDetector(nn.Module):
             lacking: list[Any] = [torch.sym_max(least - side, 0) for side in image.shape[1:3]]
             image = pad(image.float(), (0, 0, 0, lacking[1], 0, lacking[0]))
         if self.stem:
-            pixels = self.stem(image.unflatten(2, (-1, 4)).flatten(3).permute(0, 3, 1, 2).float())
+            # With the cast first, an INT8 engine drops it, and never holds the tile in float.
+            pixels = self.stem(image.unflatten(2, (-1, 4)).flatten(3).float().permute(0, 3, 1, 2))
         else:
             pixels = (image.permute(0, 3, 1, 2).float() - self.mean) / self.std
         levels = self.detector.extract_feat(pixels)

@@ -1,4 +1,4 @@
-"""A video's frames with their tracked objects. Decoding and detection each have a thread."""
+"""A video's frames with their tracked objects. Decoding and detection have threads of their own."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from sar_aircraft.imagery.video import Frame, Video
-from sar_aircraft.inference.prefetch import read_ahead
+from sar_aircraft.inference.prefetch import map_ahead
 from sar_aircraft.inference.result import SceneResult
 from sar_aircraft.inference.video.motion import CameraMotion
 from sar_aircraft.inference.video.tracks import WEAK_SCORE, Tracks
@@ -48,9 +48,9 @@ class Tracking:
         tracks = Tracks(self._min_score, float(self.video.rate))
         with self.video, ExitStack() as stages:
             frames = stages.enter_context(closing(self.video.frames()))
-            decoded = stages.enter_context(closing(read_ahead(_with_motion(frames))))
-            detected = stages.enter_context(closing(read_ahead(map(self._detect, decoded))))
-            for frame, motion, found in detected:
+            detected = map_ahead(self._detect, _with_motion(frames), self._detector.backend.streams)
+            for frame, motion, found in stages.enter_context(closing(detected)):
+                found = self._refine(found) if self._refine else found
                 yield TrackedFrame(frame, tracks.update(found, motion))
 
     def _detect(self, item: tuple[Frame, np.ndarray]) -> tuple[Frame, np.ndarray, SceneResult]:
@@ -59,8 +59,7 @@ class Tracking:
         found = self._detector.detect(
             frame.pixels, min_score=lowest, allow_empty=True, **self._settings
         )
-        found = replace(found, image=self.video.name)
-        return frame, motion, self._refine(found) if self._refine else found
+        return frame, motion, replace(found, image=self.video.name)
 
 
 def _with_motion(frames: Iterable[Frame]) -> Iterator[tuple[Frame, np.ndarray]]:
