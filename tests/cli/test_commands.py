@@ -160,7 +160,7 @@ def test_a_large_image_is_scored_in_tiles_to_the_same_result(learnt, tmp_path, m
     monkeypatch.setattr("sar_aircraft.datasets.transforms.pipeline.LoadScene.transform", None)
     assert run(*command, tmp_path / "tiled") == 0
     whole, tiled = (metrics_in(tmp_path / name)["mAP50-95"] for name in ("whole", "tiled"))
-    assert tiled == pytest.approx(whole, abs=0.005)
+    assert tiled == pytest.approx(whole, abs=0.001)
 
 
 def test_a_set_with_no_objects_is_refused(tmp_path, capsys):

@@ -102,7 +102,12 @@ class PredictBackend:
             "inputs": [torch.from_numpy(tile).permute(2, 0, 1)],
             "data_samples": [blank_sample(*tile.shape[:2])],
         }
-        found = to_detections(self._network.test_step(batch)[0].pred_instances)
+        network = self._network
+        if isinstance(head := getattr(network, "bbox_head", None), SingleMapHead):
+            # Its own NMS, before the scan's, would merge boxes that `detect` keeps apart.
+            levels = network.extract_feat(network.data_preprocessor(batch)["inputs"])
+            return _above(*head.decode(levels), min_score)
+        found = to_detections(network.test_step(batch)[0].pred_instances)
         return found[found.scores >= min_score]
 
 
@@ -146,12 +151,7 @@ class TorchBackend:
     def __call__(self, tile: np.ndarray, min_score: float) -> Detections:
         if self._dense is None:
             return self._predict(tile, min_score)
-        scores, boxes = (
-            part[0] for part in self._dense(torch.from_numpy(tile[None]).to(self._device))
-        )
-        # Thresholding first leaves little to copy from a GPU.
-        kept = scores.amax(1) >= min_score
-        return Detections.above(scores[kept].cpu().numpy(), boxes[kept].cpu().numpy(), min_score)
+        return _above(*self._dense(torch.from_numpy(tile[None]).to(self._device)), min_score)
 
     def to_onnx(self) -> bytes:
         if self._dense is None:
@@ -173,6 +173,12 @@ class TorchBackend:
         # Counted on the network as it was trained, not as it was folded.
         size = measure_size(self._build(), asdict(self.metadata.model_input))
         return attach_metadata(graph, replace(self.metadata, size=size).fields())
+
+
+def _above(scores: torch.Tensor, boxes: torch.Tensor, min_score: float) -> Detections:
+    """From a batch of one. Thresholding first leaves little to copy from a GPU."""
+    kept = scores[0].amax(1) >= min_score
+    return Detections.above(scores[0, kept].cpu().numpy(), boxes[0, kept].cpu().numpy(), min_score)
 
 
 def read_for(path: Path, device: str) -> Checkpoint:
