@@ -125,7 +125,9 @@ def load_recognizer(model: str, args: argparse.Namespace) -> "Recognizer":
     from sar_aircraft.recognition.recognizer import Recognizer
 
     announce_export(model, args.backend)
-    recognizer = Recognizer.load(model, args.backend)
+    # An exported recogniser stays on the CPU, also beside a detector that is on a GPU.
+    device = "auto" if model.lower().endswith(".onnx") else getattr(args, "device", "auto")
+    recognizer = Recognizer.load(model, args.backend, device)
     for folder in args.known:
         recognizer = recognizer.with_known(folder)
     return recognizer

@@ -1,5 +1,6 @@
 import argparse
 import json
+from pathlib import Path
 
 from sar_aircraft.cli.arguments import Commands, add_config_arguments, config_options
 from sar_aircraft.shipped import find_model
@@ -14,11 +15,13 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.model.lower().endswith(".onnx"):
+    # A shipped model's exported file says the same as its checkpoint, without importing torch.
+    path = Path(args.model) if args.model.endswith(".py") else find_model(args.model, exported=True)
+    if path.suffix.lower() == ".onnx":
         from sar_aircraft.inference.metadata import read_fields, read_metadata
         from sar_aircraft.recognition.metadata import read_recognizer_metadata
 
-        content = (path := find_model(args.model)).read_bytes()
+        content = path.read_bytes()
         read = (
             read_recognizer_metadata if "gallery" in read_fields(content, path) else read_metadata
         )

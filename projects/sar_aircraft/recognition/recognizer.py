@@ -50,8 +50,8 @@ class Recognizer:
         self.metadata, self.gallery, self._network = metadata, metadata.gallery, network
 
     @classmethod
-    def load(cls, model: str | Path, backend: str = "auto") -> "Recognizer":
-        """From a checkpoint or an exported file."""
+    def load(cls, model: str | Path, backend: str = "auto", device: str = "auto") -> "Recognizer":
+        """From a checkpoint or an exported file. The options are those of `Detector.load`."""
 
         def exported(content: bytes, path: Path, engine: Callable[[bytes], Engine]) -> Recognizer:
             metadata, running = read_recognizer_metadata(content, path), engine(content)
@@ -68,7 +68,7 @@ class Recognizer:
             network = TorchRecognizer(path, device)
             return cls(network.metadata, network)
 
-        return open_either(model, backend, exported, on_torch)
+        return open_either(model, backend, exported, on_torch, device=device)
 
     def with_known(self, data: str | Path, values: str = "auto") -> "Recognizer":
         """One that also knows a labelled set's chips, which may be of new types."""
