@@ -4,10 +4,10 @@ import hashlib
 import shutil
 import subprocess
 import sys
-import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -91,12 +91,13 @@ def open_model(
 def _exported_screen(content: bytes, engine: Callable[[bytes], Engine]) -> Screen | None:
     if not (graph := read_screen(content)):
         return None
-    compiled, lock = cache(partial(engine, graph)), threading.Lock()  # Small images never need it.
+    # Small images never need it, so they do not wait for it.
+    compiler = ThreadPoolExecutor(1)
+    compiled = compiler.submit(engine, graph)
+    compiler.shutdown(wait=False)
 
     def screen(overview: np.ndarray) -> np.ndarray:
-        with lock:
-            running = compiled()
-        with running.outputs(overview[None]) as (logits,):
+        with compiled.result().outputs(overview[None]) as (logits,):
             return logits[0].copy()
 
     return screen

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from typing import NamedTuple, TypeVar
+from functools import partial
+from itertools import islice, product
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -33,9 +35,6 @@ _BAND_BYTES = 2**27
 _REACH = 16
 # In a smaller image, screening would save a few milliseconds at most.
 _FEWEST_TO_SCREEN = 2**20
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class ValidPixels:
@@ -70,6 +69,14 @@ class ValidPixels:
         cells = merged(shape(outline) for outline, _ in features.shapes(mask, mask > 0))
         scale = self._cell * np.divide((width, height), self._size)
         return merged([shapely.transform(cells.simplify(0.9), lambda xy: xy * scale) & frame])
+
+
+class _Piece(NamedTuple):
+    tile: Tile
+    pixels: np.ndarray | None
+    """None where the tile has no data."""
+    to_screen: np.ndarray | None
+    """The tile's overview, or None to search all of it."""
 
 
 class Scan(NamedTuple):
@@ -112,50 +119,63 @@ class Scan(NamedTuple):
         overview = None
         if 0 < metadata.overview_from <= max(self.size):
             overview = Overview(self.size, metadata.model_input.channels)
-        screens, parts = self._screens(backend, self.size), []
-
-        def search(
-            item: tuple[Tile, np.ndarray],
-        ) -> tuple[Tile, np.ndarray, np.ndarray, Detections] | None:
-            tile, pixels = item
-            inside = pixels[: self.size[1] - tile.rows.start, : self.size[0] - tile.columns.start]
-            if not (inside[::64].any() or inside.any()):  # A few rows nearly always settle it.
-                return None
-            small = overview_of(pixels) if screens or overview else pixels
-            found = self._in_tile(backend, tile, pixels, small if screens else None, min_score)
-            return tile, pixels, small, found
-
-        threads = min(backend.streams, len(tiles))
-        with closing(source), closing(_each(search, source, threads)) as results:
-            for done, result in enumerate(results, 1):
-                if result:
-                    (columns, rows), pixels, small, found = result
-                    parts.append(found)
-                    if overview:
-                        overview.add(small, columns.start, rows.start)
-                    if valid:
-                        valid.add(pixels, columns.start, rows.start)
+        pieces = self._pieces(source, bool(backend.screen), overview, overlap, valid)
+        search = partial(self._search, backend, min(min_score, VOTING_SCORE))
+        if tiles[1:] and backend.streams > 1:
+            results = map_ahead(search, pieces, backend.streams)
+        else:
+            results = (search(piece) for piece in pieces)
+        with closing(source), closing(results):
+            parts = []
+            for part in islice(results, len(tiles)):
+                parts.append(part)
                 if progress:
-                    progress(done, len(tiles))
-        found = self._merged(parts, min_score)
+                    progress(len(parts), len(tiles))
+            found = self._merged(parts, min_score)
+            # Most of the overview's boxes are small, and merging them would be wasted.
+            shortest = metadata.overview_from / SHARED_RANGE / SHRINK
+            parts = [part[box_sizes(part.boxes).max(1) >= shortest] for part in results]
         if overview:
-            coarse = self._in_overview(backend, overview.pixels, overlap, min_score)
-            found = across_levels(found, coarse.scaled(np.full(2, SHRINK)), metadata)
+            coarse = self._merged(parts, min_score).scaled(np.full(2, SHRINK))
+            found = across_levels(found, coarse, metadata)
         return found[found.scores >= min_score]
 
-    def _screens(self, backend: Backend, size: Sequence[int]) -> bool:
-        return bool(backend.screen) and self.screened and size[0] * size[1] >= _FEWEST_TO_SCREEN
-
-    def _in_tile(
+    def _pieces(
         self,
-        backend: Backend,
-        tile: Tile,
-        pixels: np.ndarray,
-        to_screen: np.ndarray | None,
-        min_score: float,
-    ) -> Detections:
-        """`to_screen` is the tile's overview, or None to search all of it."""
-        lowest = min(min_score, VOTING_SCORE)
+        source: Iterable[tuple[Tile, np.ndarray]],
+        has_screen: bool,
+        overview: Overview | None,
+        overlap: int,
+        valid: ValidPixels | None,
+    ) -> Iterator[_Piece]:
+        """The scene's tiles, and then those of the overview that they fill in."""
+
+        def screens(size: Sequence[int]) -> bool:
+            return has_screen and self.screened and size[0] * size[1] >= _FEWEST_TO_SCREEN
+
+        for tile, pixels in source:
+            left, top, _, _ = tile.window
+            inside = pixels[: self.size[1] - top, : self.size[0] - left]
+            if not (inside[::64].any() or inside.any()):  # A few rows nearly always settle it.
+                yield _Piece(tile, None, None)
+                continue
+            small = overview_of(pixels) if screens(self.size) or overview else pixels
+            yield _Piece(tile, pixels, small if screens(self.size) else None)
+            if overview:
+                overview.add(small, left, top)
+            if valid:
+                valid.add(pixels, left, top)
+        if overview:
+            size = overview.pixels.shape[:2]
+            for rows, columns in product(*(tiling.plan_spans(n, self.tile, overlap) for n in size)):
+                pixels = overview.pixels[rows.start : rows.stop, columns.start : columns.stop]
+                to_screen = overview_of(pixels) if screens(size) else None
+                yield _Piece(Tile(columns, rows), pixels, to_screen)
+
+    def _search(self, backend: Backend, lowest: float, piece: _Piece) -> Detections:
+        tile, pixels, to_screen = piece
+        if pixels is None:
+            return Detections.joined([], 4 + self.metadata.rotated)
         if to_screen is None or backend.screen is None:
             found = backend(pixels, lowest)
         else:
@@ -163,25 +183,6 @@ class Scan(NamedTuple):
             found = detect_screened(backend, pixels, passing, lowest, self.metadata)
         found = found.shifted(tile.columns.start, tile.rows.start)
         return found[tiling.in_core(found.boxes, *tile)]
-
-    def _in_overview(
-        self, backend: Backend, overview: np.ndarray, overlap: int, min_score: float
-    ) -> Detections:
-        screens = self._screens(backend, overview.shape)
-        down, across = (tiling.plan_spans(n, self.tile, overlap) for n in overview.shape[:2])
-        tiles = [Tile(columns, rows) for rows in down for columns in across]
-
-        def search(tile: Tile) -> Detections:
-            left, top, right, bottom = tile.window
-            pixels = overview[top:bottom, left:right]
-            small = overview_of(pixels) if screens else None
-            found = self._in_tile(backend, tile, pixels, small, min_score)
-            # Most are small, and merging them would be wasted.
-            lengths = SHRINK * box_sizes(found.boxes).max(1)
-            return found[lengths >= self.metadata.overview_from / SHARED_RANGE]
-
-        parts = list(_each(search, tiles, min(backend.streams, len(tiles))))
-        return self._merged(parts, min_score)
 
     def _merged(self, parts: list[Detections], min_score: float) -> Detections:
         model = self.metadata
@@ -216,9 +217,3 @@ class Scan(NamedTuple):
                 padding = self.metadata.model_input.padding
                 pixels[self.size[1] - top :] = pixels[:, self.size[0] - left :] = padding
                 yield tiles[index], pixels
-
-
-def _each(
-    search: Callable[[Item], Result], items: Iterable[Item], threads: int
-) -> Generator[Result, None, None]:
-    return map_ahead(search, items, threads) if threads > 1 else (search(item) for item in items)
