@@ -9,6 +9,7 @@ train_dataloader = dict(
         gamma=1.2,
         zoom=1.4,
         context=(24, 128),  # A bridge is told from a road by the water around it.
+        wide=0,
         background=0.35,
     )
 )

@@ -11,6 +11,7 @@ train_dataloader = dict(
         copies=64,
         epoch_views=8000,
         context=(24, 72),
+        wide=0,
         background=0.4,
         zoom=1.25,
         stretch=1.1,

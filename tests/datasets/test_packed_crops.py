@@ -3,11 +3,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.utils.data import DataLoader
 
 from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.datasets.labels import LabelledObject, Sample, outlined
 from sar_aircraft.datasets.packed_crops import PackedCrops
-from sar_aircraft.datasets.samplers.seeded import SampleRequest
+from sar_aircraft.datasets.samplers.seeded import SampleRequest, SeededSampler
 from sar_aircraft.datasets.transforms.packing import pack
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.rotated import corners_of
@@ -45,7 +46,7 @@ def crops_of(folder, channels=1, scale=1.0, **options):
 
 
 def batch_of(crops, seed, canvases=3):
-    batch = crops.__getitems__([SampleRequest.of(0, (seed,), 0.0)] * canvases)
+    batch = crops.__getitems__([SampleRequest.of(0, (seed,), 0.0, crops.hard_negatives)] * canvases)
     fields = {name: value.numpy() for name, value in batch["data_samples"].items()}
     ignored = np.insert(fields["ignored_bboxes"], 1, -1, axis=1)
     return batch["inputs"].numpy(), np.vstack([fields["bboxes_labels"], ignored])
@@ -93,6 +94,25 @@ def test_hard_negatives_are_shown_more_often(tmp_path):
     before = share()
     crops.hard_negatives = np.array([[2, 100, 80, 140, 120]], float)
     assert share() > before + 0.05
+
+
+def test_a_worker_that_is_kept_sees_the_hard_negatives_of_later_epochs(tmp_path):
+    crops = crops_of(tmp_path, background=0.4, epoch_views=40)
+    options = {"batch_size": 2, "sampler": SeededSampler(crops, seed=0), "collate_fn": dict}
+    kept = DataLoader(crops, num_workers=1, persistent_workers=True, **options)
+    before = next(iter(kept))["inputs"]
+    crops.hard_negatives = np.array([[2, 100, 80, 140, 120]], float)
+    after, expected = (next(iter(each))["inputs"] for each in (kept, DataLoader(crops, **options)))
+    assert after.equal(expected)
+    assert not after.equal(before)
+
+
+def test_wide_crops_give_each_object_more_ground(tmp_path):
+    def objects(wide):
+        crops = crops_of(tmp_path, canvas=256, wide=wide)
+        return sum(len(fields_of(crops, seed)["bboxes_labels"]) for seed in range(10))
+
+    assert objects(1) < 0.7 * objects(0)
 
 
 def test_a_seed_alone_decides_a_batch(tmp_path):

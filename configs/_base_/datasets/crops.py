@@ -6,7 +6,7 @@ model_input = dict(channels="auto", size=None, scale="auto", despeckle=0, log_sc
 train_dataloader = dict(
     batch_pixels=2**19,
     num_workers="auto",
-    dataset=dict(type="PackedCrops", canvas="auto"),
+    dataset=dict(type="PackedCrops", canvas="auto", wide=0.04),
 )
 val_dataloader = dict(
     batch_size=1,

@@ -74,8 +74,7 @@ def complete_train_loader(cfg: Config, images: Sequence[dict[str, Any]]) -> None
         _resize_pipelines(cfg)
     shuffle = (loader.get("sampler") or {}).get("shuffle", True)
     loader.sampler = {"type": "SeededSampler", "shuffle": shuffle}
-    # Workers copy the data set when they start, and must see each epoch's hard negatives.
-    _complete(cfg, "train_dataloader", images[0], keeps_workers=not packs_crops)
+    _complete(cfg, "train_dataloader", images[0], keeps_workers=True)
 
 
 def complete_eval_loader(cfg: Config, name: str, images: Sequence[dict[str, Any]]) -> None:

@@ -58,6 +58,8 @@ class PackedCrops(Dataset[dict[str, Any]]):
         epoch_views: The number of crops of objects in an epoch. Defaults to 8 for each object.
         context: The least and the most pixels that a crop adds to its object's width and height.
             Defaults to (16, 64).
+        wide: The share of the crops that add more than that, up to a whole canvas. A network that
+            has seen only tight crops scores an object too low on wide, empty ground. Defaults to 0.
         background: The share of the area that shows no chosen object. Half of it shows false
             alarms: those that `HardNegativeMiningHook` found and, as often, those that a reviewer
             rejected. The rest is random. Defaults to 0.2.
@@ -93,6 +95,7 @@ class PackedCrops(Dataset[dict[str, Any]]):
         canvas: int | str = "auto",
         epoch_views: int | None = None,
         context: tuple[int, int] = (16, 64),
+        wide: float = 0.0,
         background: float = 0.2,
         cluttered: float = 0.0,
         zoom: float = 1.6,
@@ -121,7 +124,7 @@ class PackedCrops(Dataset[dict[str, Any]]):
         self.flips, self.rotation = (flip_x, flip_y, transpose), rotation
         self.lengths, self.decibels, self.speckle, self.crowds = lengths, decibels, speckle, crowds
         self.cache = cache = ImageCache(self.sets, Path(cache_dir), **additions)
-        self.cluttered = cluttered
+        self.cluttered, self.wide = cluttered, wide
         if cluttered:
             self._clutter, contrasts = cluttered_points(cache)
             self._clutter_cdf = np.cumsum(contrasts)
@@ -152,7 +155,8 @@ class PackedCrops(Dataset[dict[str, Any]]):
     def __getitems__(self, requests: Sequence[SampleRequest]) -> dict[str, Any]:
         """A whole batch: `stacked` as `yolov5_collate` gives it, else in mmdet's form."""
         rng = np.random.default_rng(requests[0].seed)
-        crops, sizes, is_crowded = self._choose_crops(rng, len(requests) * self.canvas**2)
+        area = len(requests) * self.canvas**2
+        crops, sizes, is_crowded = self._choose_crops(rng, area, requests[0].hard_negatives)
         cells = pack(sizes, len(requests), self.canvas)
         spare = cells[:, 0] < 0
         fillers = self._random_places(rng, int(spare.sum()))
@@ -181,13 +185,13 @@ class PackedCrops(Dataset[dict[str, Any]]):
         return _channels_first(pixels), targets, np.column_stack([crops.images, corners])
 
     def _choose_crops(
-        self, rng: np.random.Generator, area: int
+        self, rng: np.random.Generator, area: int, hard_negatives: np.ndarray
     ) -> tuple[Crops, np.ndarray, np.ndarray]:
         """Objects and hard negatives to fill `area`, each one's cell size, and which to crowd."""
         count = int(2 * area / self._cell_area) + 4
         chosen = _weighted_choice(rng, self._object_cdf, count)
         images, subjects = self.cache.box_images[chosen], self.cache.boxes[chosen]
-        sources = [rows for rows in (self.hard_negatives, self.cache.rejected) if len(rows)]
+        sources = [rows for rows in (hard_negatives, self.cache.rejected) if len(rows)]
         is_crowded = rng.random(count) < self.crowds if self.crowds else np.zeros(count, bool)
         for rows in sources:
             hard = rng.random(count) < self.background / 2 / len(sources)
@@ -206,6 +210,9 @@ class PackedCrops(Dataset[dict[str, Any]]):
         shrink = np.minimum(fitting, self.canvas) / longest
         crops = crops._replace(affines=crops.affines * shrink[..., None])
         sizes = extents * shrink + rng.uniform(*self.context, (count, 2))
+        if self.wide:
+            is_wide = rng.random(count) < self.wide
+            sizes[is_wide] = rng.uniform(sizes[is_wide].clip(max=self.canvas), self.canvas)
         sizes[is_crowded] += self.context[1] / 2
         sizes = sizes.clip(SMALLEST_CELL, self.canvas).astype(int)
         wanted = area * (1 - self.background / (2 if sources else 1))
