@@ -8,6 +8,7 @@ from sar_aircraft.apis.comparison import workers
 from sar_aircraft.compat import device as compat
 from sar_aircraft.engine.checkpoint import read_plain
 from sar_aircraft.engine.device import using_device
+from sar_aircraft.engine.hooks import AtomicCheckpointHook
 from sar_aircraft.errors import UserError
 
 
@@ -60,9 +61,11 @@ def test_a_config_from_a_gpu_follows_the_next_machine(two_gpus, scenes):
         on_gpu = prepare_config(load_config(FAST, {"default_hooks.logger.interval": 25}), scenes)
     assert on_gpu.optim_wrapper.type == "AmpOptimWrapper"
     assert on_gpu.default_hooks.runtime_info == {"type": "DeferredLossHook", "interval": 5}
+    assert on_gpu.default_hooks.checkpoint.seconds == 30
     with using_device("cpu"):
         on_cpu = prepare_config(on_gpu)
     assert "runtime_info" not in on_cpu.default_hooks
+    assert on_cpu.default_hooks.checkpoint.seconds is None
     assert on_cpu.optim_wrapper.type != "AmpOptimWrapper"
 
 
@@ -87,6 +90,19 @@ def test_deferred_losses_all_reach_the_log(scenes, tmp_path):
         logs.append([line.partition(" loss:")[2] for line in lines if "Epoch(train)" in line])
     assert len(logs[0]) > 2
     assert logs[0] == logs[1]
+
+
+def test_saves_that_follow_closely_are_passed_over_but_for_the_last(scenes, tmp_path, monkeypatch):
+    saved, save = [], AtomicCheckpointHook._save
+
+    def noted(hook, runner, name, epoch):
+        saved.append((name, epoch))
+        save(hook, runner, name, epoch)
+
+    monkeypatch.setattr(AtomicCheckpointHook, "_save", noted)
+    options = "default_hooks.checkpoint.seconds=1000", "val_dataloader=None"
+    assert train(FAST, scenes, tmp_path, *options, epochs=4) == 0
+    assert saved == [("last.pth", 1), ("best.pth", 4), ("last.pth", 4)]
 
 
 def test_no_hook_saves_weights_that_are_not_finite(scenes, tmp_path, monkeypatch, capsys):

@@ -22,6 +22,7 @@ _HOOKS_OF_EVERY_RUN = {
     "atomic_checkpoint": "AtomicCheckpointHook",
 }
 _MMENGINES_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler")
+_SECONDS_BETWEEN_SAVES = 30
 _PRECISION_WRAPPERS = ("OptimWrapper", "AmpOptimWrapper", "Bfloat16OptimWrapper")
 
 
@@ -91,6 +92,11 @@ def complete_hooks(cfg: Config) -> None:
         interval = math.gcd(10, (hooks.get("logger") or {}).get("interval", 10))
         deferred = {"type": "DeferredLossHook", "interval": interval}
         set_fitted(cfg, "default_hooks.runtime_info", deferred)
+    if get_device() != "cpu":
+        # A small set's epoch takes a GPU no longer than saving it does.
+        for name, hook in hooks.items():
+            if type_name(hook) == "AtomicCheckpointHook" and hook.get("seconds") is None:
+                set_fitted(cfg, f"default_hooks.{name}.seconds", _SECONDS_BETWEEN_SAVES)
     if options := cfg.get("compile"):
         set_fitted(cfg, "compile", False)
         given = {} if options is True else dict(options)

@@ -151,7 +151,8 @@ class TorchBackend:
     def __call__(self, tile: np.ndarray, min_score: float) -> Detections:
         if self._dense is None:
             return self._predict(tile, min_score)
-        return _above(*self._dense(torch.from_numpy(tile[None]).to(self._device)), min_score)
+        scores, boxes = self._dense(torch.from_numpy(tile[None]).to(self._device))
+        return _above(scores, boxes, min_score)
 
     def to_onnx(self) -> bytes:
         if self._dense is None:

@@ -1,5 +1,7 @@
 """Write last.pth and best.pth, each whole or not at all."""
 
+import math
+import time
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -24,12 +26,14 @@ class AtomicCheckpointHook(Hook):
 
     Args:
         interval: Epochs between saves of last.pth. Defaults to 1.
+        seconds: Pass over a save that is due within this time of the last. The end of the run and
+            the best weights are always saved. `prepare_config` gives 30 on a GPU. Defaults to none.
     """
 
     priority = "VERY_LOW"
 
-    def __init__(self, interval: int = 1) -> None:
-        self.interval = interval
+    def __init__(self, interval: int = 1, seconds: float | None = None) -> None:
+        self.interval, self.seconds, self._saved_at = interval, seconds or 0, -math.inf
         self.best_score: float | None = None
         self._saving: str | None = None
         self._training = False
@@ -83,7 +87,8 @@ class AtomicCheckpointHook(Hook):
 
     def _save_due(self, runner: Any, epoch: int, *, is_best: bool) -> None:
         names = [BEST] * is_best
-        if is_best or runner.train_loop.progress >= 1 or epoch % self.interval == 0:
+        is_due = epoch % self.interval == 0 and time.monotonic() - self._saved_at >= self.seconds
+        if is_best or runner.train_loop.progress >= 1 or is_due:
             # With best.pth first, a kill between the two repeats the epoch and loses neither. But
             # best.pth must never stand alone, where it would look like a finished run's result.
             names.insert(len(names) if (self.folder / LAST).exists() else 0, LAST)
@@ -97,7 +102,7 @@ class AtomicCheckpointHook(Hook):
             runner.save_checkpoint(
                 str(scratch.parent), scratch.name, meta={"epoch": epoch, "iter": runner.iter}
             )
-        self._saving = None
+        self._saving, self._saved_at = None, time.monotonic()
         if name == LAST:  # A Runner with `resume=True` looks here for the file to resume from.
             with atomic_write(self.folder / "last_checkpoint") as scratch:
                 scratch.write_text(str(self.folder / LAST))

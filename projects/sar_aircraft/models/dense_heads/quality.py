@@ -91,7 +91,8 @@ class QualityHead(SingleMapHead):
         logits, labels = logits.flatten(0, 2), targets.labels[positive.objects]
         losses = {}
         if self.shared_score:
-            wrong = cross_entropy(logits[positive.cells, 1:], labels, reduction="none")
+            types = logits[:, 1:].index_select(0, positive.cells)
+            wrong = cross_entropy(types, labels, reduction="none")
             losses["loss_type"] = _TYPE_WEIGHT * (wrong * positive.weight).sum()
             logits, labels = logits[:, :1], torch.zeros_like(labels)
         quality = positive.class_targets(labels, logits)
@@ -99,9 +100,10 @@ class QualityHead(SingleMapHead):
         losses["loss_cls"] = (
             entropy * (logits.sigmoid() - quality).square() * counted[:, None]
         ).sum()
+        # The gradient of plain indexing sorts its indices, which is slow on a GPU.
         losses["loss_bbox"], _ = self.loss_bbox(
-            predicted.flatten(0, 2)[positive.cells],
-            targets.boxes[positive.objects],
+            predicted.flatten(0, 2).index_select(0, positive.cells),
+            targets.boxes.index_select(0, positive.objects),
             positive.weight * targets.weights[positive.objects],
             reduction_override="sum",
         )

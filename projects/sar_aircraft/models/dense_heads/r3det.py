@@ -127,8 +127,8 @@ class R3DetHead(SingleMapHead):
         wanted = positive.class_targets(targets.labels[positive.objects], logits)
         focal = (sigmoid_focal_loss(logits, wanted) * counted[:, None]).sum()
         box_loss, _ = self.loss_bbox(
-            stage.boxes.flatten(0, 3)[positive.cells],
-            targets.boxes[positive.objects],
+            stage.boxes.flatten(0, 3).index_select(0, positive.cells),
+            targets.boxes.index_select(0, positive.objects),
             positive.weight * targets.weights[positive.objects],
             reduction_override="sum",
         )

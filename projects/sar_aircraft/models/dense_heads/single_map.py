@@ -129,7 +129,7 @@ class SingleMapHead(nn.Module):
             boxes = box_convert(batch["bboxes_labels"][:, 2:] / self.stride, "xyxy", "cxcywh")
         affines = batch.get("affines", torch.eye(2, device=boxes.device))
         offsets = self.label_offset.view(-1, 2)
-        own = offsets[batch["sets"].long()] if "sets" in batch else offsets[:1]
+        own = offsets.index_select(0, batch["sets"].long()) if "sets" in batch else offsets[:1]
         shift = offsets[0] - (affines * own[:, None]).sum(-1)
         return torch.cat([boxes[:, :2] + shift, boxes[:, 2:]], dim=1)
 

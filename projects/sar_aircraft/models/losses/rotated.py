@@ -29,12 +29,17 @@ class ProbIoULoss(BoxLoss):
     def pairwise(self, pred: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         xx, yy, xy = ((_covariance(pred) + _covariance(target)) / 2).unbind(1)
         x, y = (pred[:, :2] - target[:, :2]).unbind(1)
-        roots = pred[:, 2:4].prod(1) * target[:, 2:4].prod(1) / 144
+        roots = _areas(pred) * _areas(target) / 144
         determinant = torch.maximum(xx * yy - xy**2, roots)
         offset = (yy * x**2 - 2 * xy * x * y + xx * y**2) / determinant
         bhattacharyya = offset / 8 + (determinant / roots).log() / 2
         distance = (1 - (-bhattacharyya).exp() + 1e-6).sqrt()
         return distance, 1 - distance
+
+
+def _areas(boxes: Tensor) -> Tensor:
+    """The gradient of `prod` would wait for a GPU, to look for zeros."""
+    return boxes[:, 2] * boxes[:, 3]
 
 
 def _covariance(boxes: Tensor) -> Tensor:
@@ -60,7 +65,7 @@ class IoUSmoothL1Loss(BoxLoss):
         self.beta = beta
 
     def pairwise(self, pred: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        shift = (pred[:, :2] - target[:, :2]) / target[:, 2:4].prod(1, keepdim=True).sqrt()
+        shift = (pred[:, :2] - target[:, :2]) / _areas(target).sqrt()[:, None]
         turn = (pred[:, 4:] - target[:, 4:] + torch.pi / 2) % torch.pi - torch.pi / 2
         errors = torch.cat([shift, (pred[:, 2:4] / target[:, 2:4]).log(), turn], 1)
         smooth = smooth_l1_loss(errors, 0 * errors.detach(), reduction="none", beta=self.beta).sum(
