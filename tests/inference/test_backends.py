@@ -153,3 +153,20 @@ signal.raise_signal(signal.SIGINT)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "handled\n")
+
+
+def test_two_threads_can_make_the_first_call_together():
+    program = """
+import sys, threading, numpy as np
+from concurrent.futures import ThreadPoolExecutor
+from sar_aircraft import Detector
+backend, together = Detector.load("ship", "openvino").backend, threading.Barrier(2)
+sys.setswitchinterval(1e-6)
+def search(tile):
+    together.wait()
+    return len(backend(tile, 0.5))
+print(*ThreadPoolExecutor(2).map(search, np.ones((2, 64, 64, 1), np.uint8)))
+"""
+    for _ in range(4):  # The deadlock that this guards against came in every other process.
+        done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
+        assert done.stdout.split() == [b"0", b"0"]

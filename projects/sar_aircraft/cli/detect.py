@@ -181,7 +181,8 @@ def _in_scenes(args: argparse.Namespace, settings: dict[str, Any]) -> None:
         with tqdm(desc=image.name, unit="tile", delay=2, mininterval=1, leave=False) as bar:
             return attempt(detector, image, settings, partial(_advance, bar))
 
-    here = partial(detect_here, with_bar, detector.backend.streams)
+    # Threads must not share the polygons of an area.
+    here = partial(detect_here, with_bar, 1 if area else detector.backend.streams)
     model = find_model(args.model, exported=engine not in ("torch", "cuda"))
     worker = partial(detect_on_ray, args.ray, model, engine, settings) if args.ray else here
     counts = Counts(area)

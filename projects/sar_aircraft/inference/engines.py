@@ -30,6 +30,9 @@ def _openvino_core() -> Any:
     """
     import openvino
 
+    # Its first use of NumPy sets up tables, and deadlocks if two threads do that at once.
+    tensor = openvino.Tensor(np.zeros(1, np.uint8), shared_memory=True)
+    tensor.data.astype(tensor.element_type.to_dtype())
     return openvino.Core()
 
 
