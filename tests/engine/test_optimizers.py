@@ -6,7 +6,8 @@ import torch
 from torch import nn
 
 from sar_aircraft.engine.hooks import ScheduleHook
-from sar_aircraft.engine.optimizers import ConvMuon
+from sar_aircraft.engine.optimizers import ConvMuon, GroupedOptimizerConstructor
+from sar_aircraft.models.dense_heads.quality import QualityHead
 
 
 @pytest.mark.parametrize("shape", [(16, 8, 3, 3), (32, 8, 1, 1)])
@@ -54,3 +55,13 @@ def test_schedule_warms_up_and_falls_as_yolov5s(step, weight_lr, bias_lr, moment
     ScheduleHook(warmup_epochs=3, warmup_bias_lr=0.1).before_train_iter(runner, 0)
     assert [group["lr"] for group in groups] == pytest.approx([weight_lr, bias_lr])
     assert groups[0]["momentum"] == pytest.approx(momentum)
+
+
+def test_the_classifier_alone_gets_its_own_rate():
+    head = QualityHead(8, {"type": "SIoULoss"}, num_classes=2, train_cfg={}, test_cfg={})
+    network = nn.ModuleDict({"bbox_head": head})
+    settings = {"type": "OptimWrapper", "optimizer": {"type": "SGD", "lr": 0.01}}
+    groups = GroupedOptimizerConstructor(settings, {"classifier_lr_mult": 30})(network).optimizer
+    rates = {weight: group["lr"] for group in groups.param_groups for weight in group["params"]}
+    for name, weight in head.named_parameters():
+        assert rates[weight] == pytest.approx(0.3 if name.startswith("classify") else 0.01)

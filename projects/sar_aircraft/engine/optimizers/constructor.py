@@ -7,7 +7,8 @@ from mmengine.optim import OptimWrapper
 from mmengine.registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIM_WRAPPERS, OPTIMIZERS
 from torch import nn
 
-from sar_aircraft.models.description import unwrapped
+from sar_aircraft.models.dense_heads.single_map import SingleMapHead
+from sar_aircraft.models.description import dense_head_of, unwrapped
 from sar_aircraft.models.layers.attention import Gate
 
 
@@ -21,14 +22,19 @@ class GroupedOptimizerConstructor:
     Args:
         optim_wrapper_cfg: The config's `optim_wrapper`.
         paramwise_cfg: `dict(gate_lr_mult=M)` puts the layers that compute attention gates in a
-            fourth group, at M times the learning rate and with no decay. Defaults to None.
+            fourth group, at M times the learning rate and with no decay. `classifier_lr_mult` does
+            the same for the layers that give a single-map head's class scores. Defaults to None.
     """
 
     def __init__(
         self, optim_wrapper_cfg: dict[str, Any], paramwise_cfg: dict[str, Any] | None = None
     ) -> None:
         settings = dict(paramwise_cfg or {})
-        self.gate_lr_mult = settings.pop("gate_lr_mult", None)
+        self.lr_mults = {
+            role: factor
+            for role in ("gate", "classifier")
+            if (factor := settings.pop(f"{role}_lr_mult", None))
+        }
         if settings:
             raise ValueError(
                 "this paramwise_cfg needs constructor='DefaultOptimWrapperConstructor'"
@@ -38,21 +44,25 @@ class GroupedOptimizerConstructor:
     def __call__(self, model: nn.Module) -> OptimWrapper:
         network, optimizer = unwrapped(model), self.wrapper_cfg["optimizer"]
         gates = {p for m in network.modules() if isinstance(m, Gate) for p in m.parameters()}
+        head = dense_head_of(network)
+        scoring = set(head.classify.parameters()) if isinstance(head, SingleMapHead) else set()
         by_role = defaultdict(list)
         for name, parameter in network.named_parameters():
-            if self.gate_lr_mult and parameter in gates:
+            if "gate" in self.lr_mults and parameter in gates:
                 by_role["gate"].append(parameter)
+            elif "classifier" in self.lr_mults and parameter in scoring:
+                by_role["classifier"].append(parameter)
             elif parameter.ndim > 1:
                 by_role["weight"].append(parameter)
             else:
                 by_role["bias" if name.endswith("bias") else "gain"].append(parameter)
         groups = []
-        for role in filter(by_role.get, ("weight", "gain", "bias", "gate")):
+        for role in filter(by_role.get, ("weight", "gain", "bias", *self.lr_mults)):
             group: dict[str, Any] = {"params": by_role[role], "role": role}
             if role != "weight":
                 group["weight_decay"] = 0
-            if role == "gate":
-                group["lr"] = optimizer["lr"] * self.gate_lr_mult
+            if role in self.lr_mults:
+                group["lr"] = optimizer["lr"] * self.lr_mults[role]
             groups.append(group)
         built = OPTIMIZERS.build({**optimizer, "params": groups})
         return OPTIM_WRAPPERS.build({**self.wrapper_cfg, "optimizer": built})
