@@ -19,14 +19,17 @@ if __name__ == "__main__":
         metavar="METRES",
         help="`detect` reduces finer scenes to it",
     )
-    parser.add_argument("--screen", help="take the screen of this checkpoint, from a longer run")
+    parser.add_argument("--average", help="take the mean with this checkpoint, fine-tuned from it")
     args = parser.parse_args()
     content = Checkpoint.read(args.checkpoint).content
     keys = "threshold", "notice", "common_class", "finest_resolution"
     given = {key: value for key in keys if (value := getattr(args, key))}
-    if args.screen:
-        given["screen"] = Checkpoint.read(args.screen).content["meta"]["screen"]
-    weights = {name: w.half() if w.ndim == 4 else w for name, w in content["state_dict"].items()}
+    weights = content["state_dict"]
+    if args.average:
+        # The mean keeps what fine-tuning gained, and the first model's hold on other sensors.
+        other = Checkpoint.read(args.average).content["state_dict"]
+        weights = {name: ((w + other[name]) / 2).to(w.dtype) for name, w in weights.items()}
+    weights = {name: w.half() if w.ndim == 4 else w for name, w in weights.items()}
     # The run's config holds the paths of the machine that it ran on.
     meta = {key: value for key, value in content["meta"].items() if key != "cfg"}
     write_plain({"meta": meta | given, "state_dict": weights}, args.out)

@@ -40,9 +40,6 @@ Models:
   In Collection: Fast recipe
   Config: configs/fast/ship.py
   Weights: projects/sar_aircraft/shipped/ship.pth
-- Name: fast_ship_context
-  In Collection: Fast recipe
-  Config: configs/fast/ship_context.py
 - Name: fast_ship_finish
   In Collection: Fast recipe
   Config: configs/fast/ship_finish.py

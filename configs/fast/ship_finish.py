@@ -1,12 +1,10 @@
-# The second stage of the shipped ship models. After ship.py's strong augmentation, milder crops
+# The second stage of the shipped `ship`. After ship.py's strong augmentation, milder crops
 # tighten the boxes and bring back the smallest boats.
 _base_ = "ship.py"
 
 train_dataloader = dict(
     dataset=dict(
-        context=(16, 72),
         background=0.35,
-        simulated_land=40,
         zoom=1.9,
         lengths=(5, 240),
         stretch=1.15,
@@ -18,5 +16,5 @@ train_dataloader = dict(
         transpose=0.1,
     )
 )
-optim_wrapper = dict(optimizer=dict(lr=0.005, weight_decay=0.05))
-train_cfg = dict(max_epochs=14, val_interval=14)
+optim_wrapper = dict(optimizer=dict(lr=0.002, weight_decay=0.05))
+train_cfg = dict(max_epochs=16, val_interval=16)

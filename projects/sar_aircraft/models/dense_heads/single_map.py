@@ -72,7 +72,7 @@ class SingleMapHead(nn.Module):
     rotated = False
     shared_score = False
     box_voting = True
-    classify: nn.Module
+    classify: Any
 
     def __init__(
         self,
