@@ -8,6 +8,7 @@ from torch import nn
 from sar_aircraft.engine.hooks import ScheduleHook
 from sar_aircraft.engine.optimizers import ConvMuon, GroupedOptimizerConstructor
 from sar_aircraft.models.dense_heads.quality import QualityHead
+from sar_aircraft.models.dense_heads.single_map import SingleMapHead
 
 
 @pytest.mark.parametrize("shape", [(16, 8, 3, 3), (32, 8, 1, 1)])
@@ -65,3 +66,10 @@ def test_the_classifier_alone_gets_its_own_rate():
     rates = {weight: group["lr"] for group in groups.param_groups for weight in group["params"]}
     for name, weight in head.named_parameters():
         assert rates[weight] == pytest.approx(0.3 if name.startswith("classify") else 0.01)
+
+
+def test_a_head_needs_no_classifier_unless_it_gets_a_rate():
+    network = nn.ModuleDict({"bbox_head": SingleMapHead(2, {}, {})})
+    settings = {"type": "OptimWrapper", "optimizer": {"type": "SGD", "lr": 0.01}}
+    built = GroupedOptimizerConstructor(settings, {"gate_lr_mult": 0.08})(network).optimizer
+    assert [group["lr"] for group in built.param_groups] == [0.01]

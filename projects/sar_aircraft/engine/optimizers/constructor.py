@@ -43,15 +43,16 @@ class GroupedOptimizerConstructor:
 
     def __call__(self, model: nn.Module) -> OptimWrapper:
         network, optimizer = unwrapped(model), self.wrapper_cfg["optimizer"]
-        gates = {p for m in network.modules() if isinstance(m, Gate) for p in m.parameters()}
-        head = dense_head_of(network)
-        scoring = set(head.classify.parameters()) if isinstance(head, SingleMapHead) else set()
+        roles = {
+            parameter: role
+            for role in self.lr_mults
+            for layer in _layers_of(network, role)
+            for parameter in layer.parameters()
+        }
         by_role = defaultdict(list)
         for name, parameter in network.named_parameters():
-            if "gate" in self.lr_mults and parameter in gates:
-                by_role["gate"].append(parameter)
-            elif "classifier" in self.lr_mults and parameter in scoring:
-                by_role["classifier"].append(parameter)
+            if parameter in roles:
+                by_role[roles[parameter]].append(parameter)
             elif parameter.ndim > 1:
                 by_role["weight"].append(parameter)
             else:
@@ -66,3 +67,10 @@ class GroupedOptimizerConstructor:
             groups.append(group)
         built = OPTIMIZERS.build({**optimizer, "params": groups})
         return OPTIM_WRAPPERS.build({**self.wrapper_cfg, "optimizer": built})
+
+
+def _layers_of(network: nn.Module, role: str) -> list[nn.Module]:
+    if role == "gate":
+        return [layer for layer in network.modules() if isinstance(layer, Gate)]
+    head = dense_head_of(network)
+    return [head.classify] if isinstance(head, SingleMapHead) else []
