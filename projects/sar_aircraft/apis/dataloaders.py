@@ -74,7 +74,7 @@ def complete_train_loader(cfg: Config, images: Sequence[dict[str, Any]]) -> None
         _resize_pipelines(cfg)
     shuffle = (loader.get("sampler") or {}).get("shuffle", True)
     loader.sampler = {"type": "SeededSampler", "shuffle": shuffle}
-    _complete(cfg, "train_dataloader", images[0], keeps_workers=True)
+    _complete(cfg, "train_dataloader", images[0])
 
 
 def complete_eval_loader(cfg: Config, name: str, images: Sequence[dict[str, Any]]) -> None:
@@ -89,20 +89,20 @@ def complete_eval_loader(cfg: Config, name: str, images: Sequence[dict[str, Any]
         steps.insert(-1, {"type": "mmdet.LoadAnnotations", "with_bbox": True})
     if "LoadImageFromFile" not in names:  # mmdet's inferencers look for this step.
         steps.insert(0, {"type": "LoadImageFromFile", "color_type": "unchanged"})
-    _complete(cfg, name, images[0], keeps_workers=False)
+    _complete(cfg, name, images[0])
 
 
 def _one_or_all(images: Sequence[dict[str, Any]]) -> Any:
     return list(images) if images[1:] else images[0]
 
 
-def _complete(cfg: Config, name: str, first: Mapping[str, Any], *, keeps_workers: bool) -> None:
+def _complete(cfg: Config, name: str, first: Mapping[str, Any]) -> None:
     loader, on_cpu = cfg[name], get_device() in ("cpu", "mps")  # Apple's GPU shares its memory.
     cores = max(1, (os.cpu_count() or 1) // get_world_size())
     if (workers := loader.get("num_workers", 0)) == "auto":
         workers = 0 if on_cpu else 8  # On a CPU, workers only take cores from the network.
     set_fitted(cfg, f"{name}.num_workers", min(workers, cores))
-    loader.persistent_workers = keeps_workers and bool(workers)
+    loader.persistent_workers = name == "train_dataloader" and bool(workers)
     if on_cpu or loader.get("pin_memory") is None:
         set_fitted(cfg, f"{name}.pin_memory", not on_cpu)
     for step in list(nested_dicts(loader.dataset)):

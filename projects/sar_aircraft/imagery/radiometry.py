@@ -92,7 +92,7 @@ class Radiometry:
             return grey if self.channels == 1 else cv2.merge([grey] * 3)
         is_plain = self.kind == "amplitude" and not self.nodata and self.channels == 1
         if is_plain and self.white and values.dtype == np.uint16 and len(values) <= 2:
-            # This is how most products come. The result is the same, in a quarter of the time.
+            # This is how most products come. The result is the same, with fewer passes.
             total = (
                 np.add(values[0], values[1], dtype=np.float32) if len(values) == 2 else values[0]
             )

@@ -91,7 +91,7 @@ def open_model(
 def _exported_screen(content: bytes, engine: Callable[[bytes], Engine]) -> Screen | None:
     if not (graph := read_screen(content)):
         return None
-    # Small images never need it, so they do not wait for it.
+    # On a thread, a large scene has it ready sooner, and a small image can be searched meanwhile.
     compiler = ThreadPoolExecutor(1)
     compiled = compiler.submit(engine, graph)
     compiler.shutdown(wait=False)

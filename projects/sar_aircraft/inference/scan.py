@@ -119,7 +119,9 @@ class Scan(NamedTuple):
         overview = None
         if 0 < metadata.overview_from <= max(self.size):
             overview = Overview(self.size, metadata.model_input.channels)
-        pieces = self._pieces(source, bool(backend.screen), overview, overlap, valid)
+        pieces = self._pieces(
+            source, self.screened and bool(backend.screen), overview, overlap, valid
+        )
         search = partial(self._search, backend, min(min_score, VOTING_SCORE))
         if tiles[1:] and backend.streams > 1:
             results = map_ahead(search, pieces, backend.streams)
@@ -143,7 +145,7 @@ class Scan(NamedTuple):
     def _pieces(
         self,
         source: Iterable[tuple[Tile, np.ndarray]],
-        has_screen: bool,
+        may_screen: bool,
         overview: Overview | None,
         overlap: int,
         valid: ValidPixels | None,
@@ -151,7 +153,7 @@ class Scan(NamedTuple):
         """The scene's tiles, and then those of the overview that they fill in."""
 
         def screens(size: Sequence[int]) -> bool:
-            return has_screen and self.screened and size[0] * size[1] >= _FEWEST_TO_SCREEN
+            return may_screen and size[0] * size[1] >= _FEWEST_TO_SCREEN
 
         for tile, pixels in source:
             left, top, _, _ = tile.window
