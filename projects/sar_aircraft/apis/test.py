@@ -16,6 +16,7 @@ from sar_aircraft.apis import work_dir
 from sar_aircraft.apis.data_sets import DataSet, file_for_set, read_data_sets
 from sar_aircraft.apis.launch import build_runner
 from sar_aircraft.apis.prepare import fitted_to, prepare_testing
+from sar_aircraft.apis.typed_detection import TypedDetector
 from sar_aircraft.datasets.audit.findings import seen_regions
 from sar_aircraft.datasets.image_set import reading_once
 from sar_aircraft.datasets.labels import Sample
@@ -28,6 +29,7 @@ from sar_aircraft.evaluation.report import METRICS_FILE, Report, SetReports, Uns
 from sar_aircraft.evaluation.results import coco_results
 from sar_aircraft.models.description import build_model, is_recognizer, is_rotated, unwrapped
 from sar_aircraft.outputs import require_replaceable, write_output
+from sar_aircraft.recognition.recognizer import Recognizer
 from sar_aircraft.recognition.report import TypeReport
 from sar_aircraft.recognition.testing import report_on
 
@@ -45,6 +47,7 @@ def evaluate(
     show_dir: Path | None = None,
     only: Path | None = None,
     audit: bool = True,
+    recognizer: Recognizer | None = None,
     launcher: str = "none",
     device: str = "auto",
 ) -> tuple[Outcome, Path] | None:
@@ -63,11 +66,16 @@ def evaluate(
         show_dir: Draw every image, into this folder.
         only: A file that lists the images to score.
         audit: Also score the objects that training images show, and the others, apart.
+        recognizer: Gives each box its type. The detector's own classes then do not matter.
         launcher: mmengine's, for testing in several processes.
         device: `cpu`, `cuda`, `cuda:N` or `mps`. Defaults to `auto`: CUDA if any, else the CPU.
     """
-    if is_recognizer(cfg.model) and (out or show_dir):
-        raise UserError("--out and --show-dir are for detectors. Use `sar-aircraft recognize`.")
+    if is_recognizer(cfg.model) and (out or show_dir or recognizer):
+        raise UserError(
+            "--out, --show-dir and --recognizer are for detectors. Use `sar-aircraft recognize`."
+        )
+    if recognizer and launcher != "none":
+        raise UserError("--recognizer runs in one process. Give no --launcher.")
     if out and out.suffix.lower() != ".json":
         raise UserError(f"{out}: detections are written as COCO results; expected a .json name.")
     if out:
@@ -75,7 +83,10 @@ def evaluate(
     checkpoint = Checkpoint.read(model)
     with using_device(device, launcher), reading_once():
         join_processes(launcher)
-        fitted, sets = _read_sets(cfg, checkpoint, options)
+        fitted, sets = _read_sets(cfg, checkpoint, options, own_classes=not recognizer)
+        typed = None
+        if recognizer:
+            typed = TypedDetector(fitted, options or {}, checkpoint, recognizer, sets)
         if only and sets[1:]:
             raise UserError("--only lists the images of one data set. Give that set to --data.")
         splits = [_split_of(each, split_name, only, named=len(sets) > 1) for each in sets]
@@ -101,7 +112,7 @@ def evaluate(
                 outcome: Outcome | None = None
                 if not is_recognizer(cfg.model):
                     outcome = _test_detector(
-                        cfg, options, launcher, checkpoint, data, split, seen, place
+                        cfg, options, launcher, checkpoint, typed, data, split, seen, place
                     )
                 elif is_main_process():
                     checkpoint.load_weights(network := build_model(fitted.model, cfg.filename))
@@ -138,11 +149,11 @@ def _places(
 
 
 def _read_sets(
-    cfg: Config, checkpoint: Checkpoint, options: Mapping[str, Any] | None
+    cfg: Config, checkpoint: Checkpoint, options: Mapping[str, Any] | None, *, own_classes: bool
 ) -> tuple[Config, list[DataSet]]:
     """The config fitted to the checkpoint, and the data sets with the splits that they had."""
     sets = read_data_sets(cfg)
-    for each in sets:
+    for each in sets if own_classes else ():
         needed = each.labels.classes_seen() - {*(cfg.data.get("coarse") or ())}
         checkpoint.require_classes(needed, each.labels.root)
     fitted = fitted_to(cfg, checkpoint, options)
@@ -189,6 +200,7 @@ def _test_detector(
     options: Mapping[str, Any] | None,
     launcher: str,
     checkpoint: Checkpoint,
+    typed: TypedDetector | None,
     data: DataSet,
     split: Split,
     seen: Sequence[np.ndarray] | None,
@@ -198,22 +210,26 @@ def _test_detector(
     data, notes = _with_offset(data, checkpoint)
     if is_rotated(cfg.model) and not data.rotated:
         notes += ("The labels are upright, so the envelopes of the rotated boxes are scored.",)
-    prepared = prepare_testing(cfg, checkpoint, data, split, place.folder, options)
-    runner = build_runner(prepared, launcher)
-    checkpoint.load_weights(unwrapped(runner.model))
-    runner.test()
-    if not is_main_process():
-        return None
-    images, found = runner.test_dataloader.dataset.images, runner.test_evaluator.metrics[0].found
+    if typed:
+        report, images = typed.report_on(data, split, seen)
+    else:
+        prepared = prepare_testing(cfg, checkpoint, data, split, place.folder, options)
+        runner = build_runner(prepared, launcher)
+        checkpoint.load_weights(unwrapped(runner.model))
+        runner.test()
+        if not is_main_process():
+            return None
+        images = runner.test_dataloader.dataset.images
+        found = runner.test_evaluator.metrics[0].found
+        report = Report.of(split, images, found, checkpoint.threshold, seen)
     ids = data.labels.coco_category_ids.get(split.name, {})
     with write_output(place.results, overwrite=place.overwrite) as scratch:
-        records = coco_results(split.samples, found, checkpoint.classes, ids)
+        records = coco_results(split.samples, report.found, images.classes, ids)
         scratch.write_text(json.dumps(records), encoding="utf-8")
     if split.name in data.labels.withheld:
         return Unscored(split, place.results, data.splits.get("val"))
-    report = replace(Report.of(split, images, found, checkpoint.threshold, seen), notes=notes)
     report.save_pictures(place.pictures, images, every=place.draws_all)
-    return report
+    return replace(report, notes=(*notes, *report.notes))
 
 
 def _default_folder(checkpoint: Path) -> Path:

@@ -1,8 +1,16 @@
 import argparse
 from pathlib import Path
 
-from sar_aircraft.cli.arguments import Commands, add_run_arguments, config_for_run, config_options
+from sar_aircraft.cli.arguments import (
+    Commands,
+    add_known_argument,
+    add_run_arguments,
+    config_for_run,
+    config_options,
+    load_recognizer,
+)
 from sar_aircraft.cli.io_arguments import add_overwrite_argument
+from sar_aircraft.errors import UserError
 
 
 def add_parser(commands: Commands) -> None:
@@ -19,12 +27,18 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument(
         "--no-audit", action="store_true", help="skip the scores on seen and unseen objects"
     )
-    parser.set_defaults(run=run)
+    parser.add_argument(
+        "--recognizer", metavar="MODEL", help="score the boxes with the types that it gives them"
+    )
+    add_known_argument(parser)
+    parser.set_defaults(run=run, backend="auto")
 
 
 def run(args: argparse.Namespace) -> None:
     from sar_aircraft.apis.test import evaluate
 
+    if args.known and not args.recognizer:
+        raise UserError("--known adds chips to a recogniser: give --recognizer too.")
     result = evaluate(
         config_for_run(args),
         args.checkpoint,
@@ -35,6 +49,7 @@ def run(args: argparse.Namespace) -> None:
         show_dir=args.show_dir,
         only=args.only,
         audit=not args.no_audit,
+        recognizer=load_recognizer(args.recognizer, args) if args.recognizer else None,
         launcher=args.launcher,
         device=args.device,
     )

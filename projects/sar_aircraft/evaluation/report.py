@@ -71,12 +71,16 @@ class Report:
     split: Split
     truths: Sequence[GroundTruth]
     found: Sequence[Detections]
+    reported: Sequence[Detections]
+    """Those of `found` that pass the threshold."""
     scores: Scores
     parts: Mapping[str, Scores] = field(default_factory=dict)
     """Scores on what is `seen` in the training images too, and on what is `unseen`."""
     label_offset: Sequence[float] = (0.0, 0.0)
     """What was added to the detections, in image pixels."""
     notes: Sequence[str] = ()
+    untyped: Scores | None = None
+    """With a recogniser: the detector's own scores, whatever the types."""
 
     @classmethod
     def of(
@@ -86,14 +90,35 @@ class Report:
         found: Sequence[Detections],
         threshold: float,
         seen: Sequence[np.ndarray] | None,
+        reported: Sequence[Detections] | None = None,
     ) -> "Report":
-        """`seen` has, for each image, the regions that a training image shows too."""
+        """Score what was found in each image of a split.
+
+        Args:
+            split: The images.
+            images: How they were read.
+            found: The detections in each.
+            threshold: The score from which a detection is reported.
+            seen: For each image, the regions that a training image shows too.
+            reported: The detections to report, where the threshold is not on their own scores.
+        """
         truths = [sample.truth(images.classes, images.rotated) for sample in split.samples]
-        matches, parts = Matches.of(truths, found, images.classes), {}
-        if seen is not None:
-            parts["seen"], parts["unseen"] = matches.inside_and_outside(seen, threshold)
+
+        def by_part(detections: Sequence[Detections], least: float) -> dict[str, Scores]:
+            matches = Matches.of(truths, detections, images.classes)
+            parts = {"all": matches.scores(least)}
+            if seen is not None:
+                parts["seen"], parts["unseen"] = matches.inside_and_outside(seen, least)
+            return parts
+
+        parts = by_part(found, threshold)
+        if reported is None:
+            reported = [each[each.scores >= threshold] for each in found]
+        else:
+            for name, own in by_part(reported, 0).items():
+                parts[name] = replace(parts[name], precision=own.precision, recall=own.recall)
         offset = images.label_offset or (0.0, 0.0)
-        return cls(split, truths, found, matches.scores(threshold), parts, offset)
+        return cls(split, truths, found, reported, parts.pop("all"), parts, offset)
 
     @property
     def has_seen(self) -> bool:
@@ -109,6 +134,9 @@ class Report:
 
     def remarks(self) -> list[str]:
         notes = list(self.notes)
+        if self.untyped:
+            figures = (f"{key} {figure_text(each)}" for key, each in self.untyped.summary().items())
+            notes.append(f"The detector alone, whatever the type: {', '.join(figures)}.")
         if self.truths[0].rotated is not None:
             notes.append("Overlap is that of rotated boxes.")
         if self.has_seen:
@@ -137,6 +165,7 @@ class Report:
             "threshold": scores.threshold,
             "label_offset": list(self.label_offset),
             **{name: _figures(part) for name, part in self.parts.items()},
+            **({"any_type": _figures(self.untyped)} if self.untyped else {}),
             "confusion": self._confusion().tolist(),
         }
 
@@ -152,7 +181,7 @@ class Report:
         for index in np.linspace(
             0, count - 1, count if every else min(count, _EXAMPLES), dtype=int
         ):
-            sample, found = self.split.samples[index], self.found[index]
+            sample, found = self.split.samples[index], self.reported[index]
             factor = min(1.0, _LARGEST_PICTURE / max(sample.width, sample.height))
             width, height = (max(1, round(side * factor)) for side in (sample.width, sample.height))
             model_input, truth = images.model_input, self.truths[index]
@@ -166,15 +195,14 @@ class Report:
             plots.plot_example(
                 pixels,
                 replace(truth, boxes=labelled.boxes, rotated=labelled.rotated),
-                found[found.scores >= self.scores.threshold].scaled(np.full(2, factor)),
+                found.scaled(np.full(2, factor)),
                 self.scores.classes,
                 f"{sample.name}, {self.split.name} split",
                 folder / f"{index:04d}_{sample.image.stem}.jpg",
             )
 
     def _confusion(self) -> np.ndarray:
-        scores = self.scores
-        return confusion_matrix(self.truths, self.found, len(scores.classes), scores.threshold)
+        return confusion_matrix(self.truths, self.reported, len(self.scores.classes), 0)
 
 
 @dataclass(frozen=True)
