@@ -1,6 +1,7 @@
 """Small radar scenes, and products in the layouts that their makers deliver."""
 
 import shutil
+import struct
 
 import cv2
 import h5py
@@ -179,4 +180,36 @@ def nitf(path, bands, document):
         path, "w", "NITF", width, height, count, dtype=bands.dtype, des=segment
     ) as file:
         file.write(bands)
+    return path
+
+
+def ceos(path, amplitude):
+    """ALOS-2's level 1.5. The centre of pixel (x, y) lies at (140 + x / 1e4, 35 - y / 1e4)."""
+    height, width = amplitude.shape
+    length = 192 + 2 * width
+    header = bytearray(struct.pack(">I4BI", 1, 50, 192, 18, 18, 720).ljust(720))
+    fields = {180: f"{height:6}{length:6}", 216: "  16   1   2", 232: f"   1{height:8}   0"}
+    fields |= {248: f"{width:8}   0   0   0BSQ  1 1 192{2 * width:8}   0", 428: "IU2 "}
+    for start, text in fields.items():
+        header[start : start + len(text)] = text.encode()
+    for row, values in enumerate(counts(amplitude)):
+        header += struct.pack(">I4B2I", row + 2, 50, 11, 18, 20, length, row + 1).ljust(132, b"\0")
+        lons = (140_000_000 + 50 * step * (width - 1) for step in range(3))
+        header += struct.pack(">6i36x", *[35_000_000 - 100 * row] * 3, *lons)
+        header += values.astype(">u2").tobytes()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(header)
+    return path
+
+
+def cosar(path, amplitude):
+    """TerraSAR-X's complex format: four lines of annotation, and two numbers before each row."""
+    height, width = amplitude.shape
+    length = 4 * (width + 2)
+    sizes = (length * (height + 4), 1, width, height, 1, length, height + 4)
+    content = struct.pack(">7I4sI", *sizes, b"CSAR", 1).ljust(4 * length, b"\x7f")
+    for row in np.rint(5000 * with_phase(amplitude).view(np.float32)).astype(">i2"):
+        content += struct.pack(">2I", 1, width) + row.tobytes()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
     return path

@@ -4,7 +4,7 @@ import threading
 import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import count, islice
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -110,15 +110,3 @@ def test_a_download_that_breaks_off_is_a_fault(tmp_path, server):
     with Video(f"{server}/a.ts?cut", 1) as video:
         *_, last = video.frames()
     assert f"broke off after frame {last.number} " in video.fault
-
-
-@pytest.mark.parametrize(("frames_a_second", "is_live"), [(25, True), (60, False)])
-def test_a_feed_is_live_only_if_it_keeps_pace_with_the_clock(
-    tmp_path, server, monkeypatch, frames_a_second, is_live
-):
-    write_video(tmp_path / "a.ts", FRAMES)
-    clock = count(step=1 / frames_a_second)
-    monkeypatch.setattr("sar_aircraft.imagery.video.monotonic", lambda: next(clock))
-    with Video(f"{server}/a.ts?unsized", 1) as video:
-        assert len(read_slowly(video)) + video.dropped == 100
-    assert video.is_live == is_live

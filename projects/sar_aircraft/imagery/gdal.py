@@ -18,6 +18,7 @@ from sar_aircraft.imagery.locations import Location, file_on_disk, first_bytes, 
 GDAL_ERRORS = (RasterioError, CPLE_BaseError)
 IMAGE_SUFFIXES = frozenset({".bmp", ".jp2", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 NITF_SUFFIXES = frozenset({".nitf", ".ntf", ".nsf", ".sicd", ".sidd"})
+RADAR_SUFFIXES = NITF_SUFFIXES | {".cos", ".cphd", ".img"}
 CONVERT = "Convert it to GeoTIFF, as with `gdal_translate -co TILED=YES FILE scene.tif`."
 
 _OPTIONS = {
@@ -32,12 +33,11 @@ _OPTIONS = {
 }
 # Only formats that hold their own pixels: a VRT under any name could point to other files or hosts.
 _DRIVERS = ("JPEG", "GTiff", "PNG", "BMP", "JP2OpenJPEG", "WEBP")
-_PRODUCT_DRIVERS = ("NITF", "HFA", "ENVI")
+_PRODUCT_DRIVERS = ("NITF", "HFA", "ENVI", "COSAR", "SAR_CEOS")
 # Each holds a zero byte, after which GDAL's drivers for text formats look no further.
 _TIFF_OR_ERDAS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"EHFA_HEADER_TAG\0")
 _OTHER_FORMATS = re.compile(rb"GIF8|\x89HDF|CDF|8BPS|%PDF|P[1-7]\s|\s*<VRT|....ftyp", re.DOTALL)
 _thread = threading.local()
-_NOT_IMPLEMENTED = re.compile("codec|not configured|not implemented|unsupported|not supported by")
 
 
 @contextmanager
@@ -62,7 +62,7 @@ def open_dataset(file: Location, page: int = 0) -> DatasetReader:
     try:
         return _open(file, _DRIVERS if is_image else _DRIVERS + _PRODUCT_DRIVERS, page)
     except GDAL_ERRORS as error:
-        raise _why_unreadable(file, error) from error
+        raise _why_unreadable(file) from error
 
 
 def _open(file: Location, drivers: Sequence[str], page: int = 0) -> DatasetReader:
@@ -108,29 +108,25 @@ def _check_side_cars(file: Location) -> None:
         )
 
 
-def _reasons(error: BaseException | None) -> str:
-    """All that GDAL said, in lower case. rasterio chains its messages."""
-    return f"{error} {_reasons(error.__cause__)}".lower() if error else ""
+def damaged(file: object, fault: str) -> UserError:
+    """GDAL fails alike on a damaged file and on one whose compression it lacks."""
+    return UserError(
+        f"{file}: {fault}; it may be damaged or cut short. Copy it again or remove it. If other "
+        f"programs read it, its compression or layout is unsupported. {CONVERT}"
+    )
 
 
-def lacks_support(file: Location, error: BaseException) -> bool:
-    """Whether GDAL failed for want of a codec or a feature, on a file that may well be valid."""
-    said = _reasons(error).replace(str(file).lower(), "").replace(file.name.lower(), "")
-    return bool(_NOT_IMPLEMENTED.search(said))
-
-
-def _why_unreadable(file: Location, error: BaseException) -> UserError:
+def _why_unreadable(file: Location) -> UserError:
     suffix, start = file.suffix.lower(), first_bytes(file)
     formats = "TIFF, JPEG, PNG, BMP, JPEG 2000 or WebP image"
     if suffix in (".gz", ".tgz", ".tar", ".7z", ".rar", ".bz2", ".xz"):
         return UnsupportedError.of(file, "this kind of archive", "Unpack it, and give the folder.")
-    if lacks_support(file, error):
-        return UnsupportedError.of(file, "its compression or layout", CONVERT)
+    if suffix == ".cphd":
+        return UnsupportedError.of(file, "CPHD, which is phase history,", "Give a formed image.")
+    if suffix == ".cos" or (file.name.startswith("IMG-") and suffix not in IMAGE_SUFFIXES):
+        return damaged(file, f"not a readable {'COSAR' if suffix == '.cos' else 'CEOS'} image")
     if suffix == ".img" and not start.startswith(_TIFF_OR_ERDAS):
         return UserError(f"{file}: no ENVI header that fits it lies beside it. Copy its .hdr too.")
     if _OTHER_FORMATS.match(start) or suffix not in IMAGE_SUFFIXES | NITF_SUFFIXES:
         return UnsupportedError.of(file, f"not a readable {formats}, and its format", CONVERT)
-    return UserError(
-        f"{file}: not a readable {'NITF file' if suffix in NITF_SUFFIXES else formats}; "
-        "it may be damaged or cut short. Copy it again or remove it."
-    )
+    return damaged(file, f"not a readable {'NITF file' if suffix in NITF_SUFFIXES else formats}")

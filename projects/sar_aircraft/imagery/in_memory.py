@@ -16,7 +16,7 @@ from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.base import Band, Raster, filled
 from sar_aircraft.imagery.gdal import IMAGE_SUFFIXES, gdal_settings
 from sar_aircraft.imagery.georeference import WGS84, Georeference, is_on_earth, pixel_grid
-from sar_aircraft.imagery.raster import FileRaster
+from sar_aircraft.imagery.raster import FileRaster, is_measurement
 
 _X_NAMES = ("x", "lon", "longitude", "easting", "pixel", "ground_range", "range")
 _Y_NAMES = ("y", "lat", "latitude", "northing", "line", "azimuth_time", "azimuth")
@@ -168,6 +168,8 @@ class DataArrayRaster(Raster):
             [[each["properties"][key] for key in ("col", "row")] for each in features]
         )
         pixels = pixels.astype(float)
+        if is_measurement(self._array.attrs) and np.array_equal(pixels, np.rint(pixels)):
+            pixels += 0.5  # Sentinel-1 counts from the centre of the first pixel.
         for axis, dim in enumerate((self._x, self._y)):
             if dim not in self._array.coords:
                 raise UserError(

@@ -20,6 +20,11 @@ def locate(path: Path) -> Location:
     return path
 
 
+def folder_at(path: Path) -> Location:
+    """As `locate`, where a zip stands for the folder that it holds."""
+    return open_zip(path) if path.suffix.lower() == ".zip" and path.is_file() else locate(path)
+
+
 def open_zip(path: Path) -> zipfile.Path:
     status = path.stat()
     return _open_zip(path.absolute(), status.st_size, status.st_mtime_ns)

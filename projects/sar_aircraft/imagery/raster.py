@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,7 @@ from sar_aircraft.imagery.georeference import Georeference
 from sar_aircraft.imagery.locations import Location, size_of
 from sar_aircraft.imagery.side_cars import georeference_of
 
-__all__ = ["IMAGE_SUFFIXES", "FileRaster", "image_size"]
+__all__ = ["IMAGE_SUFFIXES", "FileRaster", "image_size", "is_measurement"]
 
 # Plain pictures are ordinary input. The filter is global because a scoped one is not thread-safe.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -102,6 +102,8 @@ class FileRaster(Raster):
             needed += int(header.get("header_offset", 0))
             if header.get("file_compression", "0") == "0" and size_of(self.path) < needed:
                 raise self._damaged()
+        if file.driver == "COSAR" and size_of(self.path) < 4 * (self.width + 2) * (self.height + 4):
+            raise self._damaged()  # Four rows and two columns of annotation come with the pixels.
 
     @property
     def _item_bytes(self) -> int:
@@ -185,8 +187,6 @@ class FileRaster(Raster):
             try:
                 return self._pixels.read(numbers, window=window, masked=self._masked)
             except GDAL_ERRORS as error:
-                if gdal.lacks_support(self.path, error):
-                    raise UnsupportedError.of(self.name, "its compression", gdal.CONVERT) from error
                 if self.dataset.driver != "JPEG" or self._pixels is not self.dataset:
                     raise self._damaged() from error
             # libjpeg warns alike of damage and of harmless padding, so try without the padding.
@@ -198,10 +198,7 @@ class FileRaster(Raster):
         return self._decode(window, numbers)
 
     def _damaged(self) -> UserError:
-        return UserError(
-            f"{self.name}: the pixels cannot be read; the file is damaged or cut short. "
-            "Copy it again or remove it."
-        )
+        return gdal.damaged(self.name, "the pixels cannot be read")
 
 
 def _without_padding(jpeg: bytes) -> bytes:
@@ -211,6 +208,11 @@ def _without_padding(jpeg: bytes) -> bytes:
         at = marker.end() + int.from_bytes(jpeg[marker.end() : marker.end() + 2])
         parts.append(jpeg[marker.start() : at])
     return b"".join([*parts, jpeg[marker.start() :] if marker else b""])
+
+
+def is_measurement(tags: Mapping[str, str]) -> bool:
+    """Whether a TIFF's tags are those of a measurement file of Sentinel-1."""
+    return tags.get("TIFFTAG_IMAGEDESCRIPTION", "").startswith("Sentinel-1")
 
 
 def image_size(path: Path) -> tuple[int, int]:

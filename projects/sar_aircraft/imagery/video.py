@@ -2,15 +2,12 @@
 
 import math
 import os
-import re
 import threading
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
-from itertools import chain
 from pathlib import Path
-from time import monotonic
 from typing import NamedTuple, Self
 
 import av
@@ -19,7 +16,7 @@ from av.video.reformatter import VideoReformatter
 
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.raster import IMAGE_SUFFIXES
-from sar_aircraft.imagery.sources import is_address
+from sar_aircraft.imagery.sources import is_address, public_name, require_no_remote_scene
 
 MAX_FRAME_PIXELS = 8192 * 8192
 _SILENT_SECONDS = 10.0
@@ -28,8 +25,6 @@ _MOST_REORDERED = 16  # Frames, in H.264 and H.265.
 _TRANSPORT_PACKETS = (188, 192, 204)
 _SLACK_SECONDS = 0.1  # Containers round their duration.
 _PLAYLISTS = ("hls", "dash")
-_PACE_SECONDS = 1.0
-_PACE_BYTES = 2**26
 
 
 class Frame(NamedTuple):
@@ -48,9 +43,14 @@ class Video:
     def __init__(self, source: str | Path, channels: int) -> None:
         self._format = "gray" if channels == 1 else "rgb24"
         self._converter = VideoReformatter()
-        self.name, address = _name_and_address(source)
+        require_no_remote_scene(source)
+        if is_address(source):
+            self.name, address = public_name(str(source)), str(source)
+        else:
+            self.name = os.fsencode(Path(source).name).decode(errors="replace")
+            address = f"file:{Path(source).expanduser().absolute()}"
         if Path(self.name).suffix.lower() in IMAGE_SUFFIXES:
-            raise UserError(f"{self.name}: is an image, not a video. Give it as a local file.")
+            raise UserError(f"{self.name}: is an image, not a video. Give it to `detect`.")
         options = {
             "analyzeduration": "500000",  # A stream's frames pile up while it is probed.
             "live_start_index": "0",  # FFmpeg would skip most of a playlist that has no end mark.
@@ -77,7 +77,6 @@ class Video:
         self.pixel_shape = self._stored_shape
         """A pixel's width over its height, in the frames as they are given."""
         self._read_error = ""
-        self._packets = self._demux()
         self.is_live = is_address(source) and self._has_no_end(str(source))
         # A playlist's segments come in bursts, and stay on the server until they are fetched.
         self._can_wait = not self.is_live or self._container.format.name in _PLAYLISTS
@@ -113,28 +112,7 @@ class Video:
         container = self._container
         if container.format.name in _PLAYLISTS or not address.startswith(("http", "ftp", "sftp")):
             return not container.duration
-        if container.format.name == "mpjpeg":  # This is how a web camera sends its pictures.
-            return True
-        return not (container.duration or container.size) and self._comes_in_real_time()
-
-    def _comes_in_real_time(self) -> bool:
-        """Read ahead for a second. A download ends or outruns the clock, and a live feed cannot."""
-        ahead, size, began = [], 0, monotonic()
-        arrivals = []  # The clock's time and the video's, for each frame.
-        for packet in self._packets:
-            ahead.append(packet)
-            size, elapsed = size + packet.size, monotonic() - began
-            is_frame = packet.stream_index == self._stream.index
-            # The first half is left out, as a live server starts with what it has buffered.
-            if is_frame and packet.dts is not None and elapsed > _PACE_SECONDS / 2:
-                arrivals.append((elapsed, float(packet.dts * packet.time_base)))
-            if elapsed > _PACE_SECONDS or size > _PACE_BYTES:
-                break
-        self._packets = chain(ahead, self._packets)
-        if not arrivals:
-            return False
-        waited, played = np.subtract(arrivals[-1], arrivals[0])
-        return bool(abs(played - waited) < waited / 2)
+        return container.format.name == "mpjpeg"  # This is how a web camera sends its pictures.
 
     def _as_displayed(self, picture: av.VideoFrame) -> av.VideoFrame:
         """The picture turned and mirrored as a player shows it."""
@@ -182,7 +160,7 @@ class Video:
 
     def _pictures(self) -> Iterator[av.VideoFrame]:
         began, reached = math.inf, 0.0
-        for packet in self._packets:
+        for packet in self._demux():
             if packet.pts is not None:
                 end = (packet.pts + (packet.duration or 0)) * packet.time_base
                 began, reached = min(began, float(end)), max(reached, float(end))
@@ -272,20 +250,13 @@ class Video:
         if is_address(source):
             silent = isinstance(error, av.ExitError)
             reason = f"nothing came in {_SILENT_SECONDS:g} s" if silent else error.strerror
-            return f"{self.name}: cannot be opened ({reason}). Check that it is sending video."
+            return (
+                f"{self.name}: cannot be opened ({reason}). Check that it is sending video. To "
+                "search a scene, download it and give the file."
+            )
         if not Path(source).expanduser().exists():
             return f"{source}: no such file."
         return (
             f"{self.name}: cannot be read as video ({error.strerror}). If it is an MP4 or MOV that "
             "was cut short, it lacks the index at its end."
         )
-
-
-def _name_and_address(source: str | Path) -> tuple[str, str]:
-    if not is_address(source):
-        return os.fsencode(Path(source).name).decode(
-            errors="replace"
-        ), f"file:{Path(source).expanduser().absolute()}"
-    # A camera's address often holds its password or a token.
-    scheme, _, rest = str(source).partition("://")
-    return f"{scheme}://{re.split('[?#;]', rest.rpartition('@')[2])[0]}", str(source)

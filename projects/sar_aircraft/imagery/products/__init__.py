@@ -2,6 +2,6 @@
 
 from sar_aircraft.imagery.products.opening import open_raster
 from sar_aircraft.imagery.products.product import Product
-from sar_aircraft.imagery.products.search import find_products
+from sar_aircraft.imagery.products.search import find_products, products_in
 
-__all__ = ["Product", "find_products", "open_raster"]
+__all__ = ["Product", "find_products", "open_raster", "products_in"]

@@ -1,206 +1,171 @@
 """The scenes among files, folders and zips, each with the files that belong to it."""
 
-import re
+import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from sar_aircraft.errors import UnsupportedError, UserError
-from sar_aircraft.imagery.gdal import IMAGE_SUFFIXES, NITF_SUFFIXES
-from sar_aircraft.imagery.locations import Location, first_bytes, locate, open_zip, path_of
-from sar_aircraft.imagery.products import naming
+from sar_aircraft.imagery.gdal import IMAGE_SUFFIXES
+from sar_aircraft.imagery.locations import first_bytes, folder_at, locate, open_zip
+from sar_aircraft.imagery.products.by_name import Preview
+from sar_aircraft.imagery.products.others import MISSIONS, is_image, previews_among
 from sar_aircraft.imagery.products.product import Product
-from sar_aircraft.imagery.raster import FileRaster
+from sar_aircraft.imagery.products.registry import READERS
 from sar_aircraft.imagery.side_cars import side_car_names
+from sar_aircraft.imagery.sources import METADATA_NAME
 
-HDF5_SUFFIXES = (".h5", ".hdf5", ".he5")
-# A file of such a name is reported if it cannot be read. Another .h5 or .zip may be anything.
-_MISSIONS = re.compile("S1[A-D]_|GF3|NISAR|OPERA|CSK|CSG|ICEYE", re.IGNORECASE)
+_Found = tuple[Product, list[Path]]
+"""A scene, and all the files and folders that are part of it."""
 
 
 def find_products(inputs: Sequence[Path]) -> list[Product]:
     """The scenes in the order given. A file that cannot be read is listed, and fails on opening."""
-    found, loose = [], []
-    for given in _without_parts(inputs):
-        suffix = given.suffix.lower()
-        if given.is_dir():
-            products = sorted(_in_folder(given), key=lambda product: product.path)
-        elif given.name == "manifest.safe" and given.is_file():
-            products = list(_in_folder(given.parent))
-        elif suffix == ".dim" and given.with_suffix(".data").is_dir():
-            products = list(_in_folder(given.with_suffix(".data")))
-        elif suffix == ".zip" and given.is_file():
-            products = _in_zip(given)
+    order = {path: number for number, path in enumerate(dict.fromkeys(map(_image_of, inputs)))}
+    by_folder = defaultdict(list)
+    for path in order:
+        by_folder[path.parent].append(path)
+    found: list[tuple[int, Product]] = []
+    taken: set[Path] = set()
+    # A shell's wildcard gives a product's parts one by one, so inputs are matched by folder.
+    for folder in sorted(by_folder, key=lambda folder: len(folder.parts)):
+        if taken.isdisjoint((folder, *folder.parents)):
+            given = [path for path in by_folder[folder] if path not in taken]
+            for product, parts in _among_inputs(folder, given):
+                taken.update(parts)
+                leads = (path for part in parts for path in (part, *part.parents))
+                found.append((min(order[path] for path in leads if path in order), product))
+    found.sort(key=lambda each: (each[0], each[1].path))
+    products = list({product.path: product for _, product in found}.values())
+    return _best_of_each_acquisition(_without_unpacked_zips(products))
+
+
+def products_in(folder: Path, names: Collection[str]) -> list[Product]:
+    """The scenes among some entries of one folder, without a search of its subfolders."""
+    found = [product for product, _ in _matched(folder, names)[0]]
+    for name in (name for name in names if name.lower().endswith(".zip")):
+        found += filter(_is_radar_product, _in_zip(folder / name))
+    return found
+
+
+def _matched(folder: Path, names: Iterable[str]) -> tuple[list[_Found], list[str]]:
+    """The scenes among a folder's entries, and the names that are part of none."""
+    found, left = [], dict.fromkeys(names)
+    for reader in READERS:
+        for product, parts in list(reader.match(folder, left)):
+            found.append((product, [folder / name for name in parts]))
+            for name in parts:
+                left.pop(name, None)
+    images = dict.fromkeys(name for name in left if is_image(folder, name, left))
+    previews = previews_among(images, [product.name for product, _ in found])
+    by_name = {name: [folder / name] for name in images if name not in previews}
+    found += [(Product.of_file(parts[0]), parts) for parts in by_name.values()]
+    by_name |= {product.name: parts for product, parts in found} if previews else {}
+    for preview, owner in previews.items():
+        by_name[owner].append(folder / preview)
+    return found, [name for name in left if name not in images]
+
+
+def _among_inputs(folder: Path, given: list[Path]) -> Iterator[_Found]:
+    found, left = _matched(folder, [path.name for path in given])
+    yield from found
+    images = (image for product, _ in found for image in product.images) if left else ()
+    side_cars = {name for image in images for name in side_car_names(image)}
+    has_product = any(product.reader for product, _ in found)
+    unclaimed = set(left) - side_cars
+    for path in (path for path in given if path.name in unclaimed):
+        if path.is_dir():
+            inside = list(_in_folder(path, {path.resolve()}))
+        elif path.suffix.lower() == ".zip" and path.is_file():
+            inside = [(product, [path]) for product in _in_zip(path)]
+            names = () if inside else open_zip(path).root.namelist()
+            if any(name.lower().endswith(".zip") for name in names):
+                raise UnsupportedError.of(path, "a zip inside a zip", "Unpack the outer one.")
+        elif has_product and METADATA_NAME.fullmatch(path.name):
+            continue
         else:
-            loose.append(_image_of_header(given) if suffix == ".hdr" else given)
-            products = [Product.of_file(loose[-1])]
-        if not products and suffix == ".zip" and given.is_file() and _holds_a_zip(given):
-            raise UnsupportedError.of(given, "a zip inside a zip", "Unpack the outer one.")
-        if not products:
+            inside = [(Product.of_file(path), [path])]
+        if not inside:
             raise UserError(
-                f"{given}: holds no image ({', '.join(sorted(IMAGE_SUFFIXES))}) and no radar "
+                f"{path}: holds no image ({', '.join(sorted(IMAGE_SUFFIXES))}) and no radar "
                 "product. Give a video by its own name."
             )
-        found += products
-    # A shell's wildcard gives a product's files one by one.
-    grouped = {product.path: product for product in _grouped(map(locate, dict.fromkeys(loose)))}
-    dropped = set(loose) - set(grouped)
-    products = [grouped.get(each.path, each) for each in found if each.path not in dropped]
-    # A file may also have been given beside the folder of the product that it is a band of.
-    bands = {image for each in products if len(each.images) > 1 for image in each.images}
-    products = [each for each in products if len(each.images) != 1 or each.images[0] not in bands]
-    return _without_repeats(list({product.path: product for product in products}.values()))
+        yield from inside
 
 
-def _without_parts(inputs: Sequence[Path]) -> list[Path]:
-    """A shell's wildcard also gives an image's side-car files, and a SAFE product's folders."""
-    manifests = {path for path in inputs if path.name == "manifest.safe"}
-    safes = {path.parent for path in manifests} | {p for p in inputs if p.suffix == ".SAFE"}
-    images = [path for path in inputs if path.suffix.lower() in (*IMAGE_SUFFIXES, ".img")]
-    side_cars = {(image.parent, name) for image in images for name in side_car_names(image)}
-    return [
-        path
-        for path in inputs
-        if (path.parent, path.name) not in side_cars
-        and (path in manifests or not safes or safes.isdisjoint(path.parents))
-    ]
+def _image_of(path: Path) -> Path:
+    """ENVI's and SNAP's headers stand for the image or the folder that they describe."""
+    suffixes = {".hdr": ("", ".img", ".dat", ".bin", ".bsq"), ".dim": (".data",)}
+    images = map(path.with_suffix, suffixes.get(path.suffix.lower(), ()))
+    path = next((image for image in images if image.exists()), path)
+    return path if path.name else path.absolute()
 
 
-def _holds_a_zip(path: Path) -> bool:
-    return any(name.lower().endswith(".zip") for name in open_zip(path).root.namelist())
-
-
-def _image_of_header(header: Path) -> Path:
-    images = (header.with_suffix(suffix) for suffix in ("", ".img", ".dat", ".bin", ".bsq"))
-    return next((image for image in images if image.is_file()), header)
-
-
-def _in_folder(folder: Location, searched: set[Path] | None = None) -> Iterator[Product]:
+def _in_folder(folder: Path, searched: set[Path]) -> Iterator[_Found]:
     """`searched` holds the real paths of the folders that the search covers already."""
-    if searched is None:
-        searched = {folder.resolve()} if isinstance(folder, Path) else set()
-    entries = [each for each in folder.iterdir() if not each.name.startswith((".", "__MACOSX"))]
-    entries.sort(key=lambda entry: entry.name)
-    names = {entry.name for entry in entries}
-    if "manifest.safe" in names or (folder.suffix == ".SAFE" and "measurement" in names):
-        images = _files(folder / "measurement", ".tiff", ".tif")
-        yield Product(path_of(folder), images, _files(folder / "annotation", ".xml"), "safe")
-        return
-    if folder.suffix == ".data" and (images := _files(folder, ".img")):
-        header = path_of(folder).with_suffix(".dim")
-        yield Product(path_of(folder), images, (header,), "dimap")
-        return
-    files = []
-    for entry in entries:
-        if entry.is_dir():
-            if isinstance(entry, Path) and entry.is_symlink():
-                target = entry.resolve()
-                if any(target.is_relative_to(s) or s.is_relative_to(target) for s in searched):
-                    continue
-                searched.add(target)
-            yield from _in_folder(entry, searched)
-        elif isinstance(entry, Path) and entry.suffix.lower() == ".zip":
-            yield from filter(_is_radar_product, _in_zip(entry))
-        elif _is_image(entry, names):
-            files.append(entry)
-    yield from _grouped(files)
-
-
-def _files(folder: Location, *suffixes: str) -> tuple[Path, ...]:
-    entries = folder.iterdir() if folder.is_dir() else ()
-    files = (e for e in entries if e.suffix.lower() in suffixes and not e.name.startswith("."))
-    return tuple(sorted(map(path_of, files), key=lambda f: naming.polarisation_order(f.name)))
+    entries = {each.name: each for each in folder_at(folder).iterdir()}
+    names = sorted(name for name in entries if not name.startswith((".", "__MACOSX")))
+    found, left = _matched(folder, names)
+    yield from found
+    for name in left:
+        path = folder / name
+        if path.is_symlink() and path.is_dir():
+            target = path.resolve()
+            if any(target.is_relative_to(s) or s.is_relative_to(target) for s in searched):
+                continue
+            searched.add(target)
+        if entries[name].is_dir():
+            yield from _in_folder(path, searched)
+        elif path.suffix.lower() == ".zip" and path.is_file():
+            yield from ((each, [path]) for each in _in_zip(path) if _is_radar_product(each))
 
 
 def _in_zip(path: Path) -> list[Product]:
     try:
-        products = list(_in_folder(open_zip(path)))
+        open_zip(path)
     except UserError:
         return [Product.of_file(path)]
+    products = _best_of_each_acquisition([product for product, _ in _in_folder(path, set())])
     return [replace(products[0], path=path)] if len(products) == 1 else products
 
 
 def _is_radar_product(product: Product) -> bool:
     """Whether a zip that lies in a folder is a delivery, and not some archive of pictures."""
-    if product.layout != "files" or len(product.images) > 1 or _MISSIONS.match(product.name):
+    if product.reader or MISSIONS.match(product.name):
         return True
-    image = product.images[0]
-    is_radar_format = image.suffix.lower() in (*NITF_SUFFIXES, *HDF5_SUFFIXES, ".img")
-    return is_radar_format or naming.is_known_product(image.name)
+    return product.images[0].suffix.lower() not in (*IMAGE_SUFFIXES, ".zip")
 
 
-def _without_repeats(products: list[Product]) -> list[Product]:
+def _without_unpacked_zips(products: list[Product]) -> list[Product]:
     """A zip that has been unpacked beside itself counts once."""
 
-    def is_zipped(product: Product) -> bool:
-        return bool(product.images) and not isinstance(locate(product.images[0]), Path)
+    def names(product: Product) -> tuple[str, ...]:
+        return tuple(image.name for image in product.images)
 
-    def key(product: Product) -> tuple[str, ...]:
-        is_snap = product.layout == "dimap"  # Its bands have the same names in every product.
-        return tuple(image.parent.name * is_snap + image.name for image in product.images)
+    def start(product: Product) -> bytes:
+        image = locate(product.images[0])
+        return first_bytes(image, 2**20) if image.is_file() else b""
 
-    unpacked = defaultdict(list)
+    zipped: list[Product] = []
+    unpacked: dict[tuple[str, ...], list[Product]] = defaultdict(list)
+    for product in (product for product in products if product.images):
+        is_unpacked = isinstance(locate(product.images[0]), Path)
+        (unpacked[names(product)] if is_unpacked else zipped).append(product)
+    repeats = {each for each in zipped if start(each) in map(start, unpacked[names(each)])}
+    return [product for product in products if product not in repeats]
+
+
+def _best_of_each_acquisition(products: list[Product]) -> list[Product]:
+    """Capella, for one, delivers each form of an acquisition in a folder of its own."""
+    worst_first = sorted(products, key=lambda product: -product.rank)
+    best = {product.acquisition: product for product in worst_first if product.acquisition}
+    kept = []
     for product in products:
-        if not is_zipped(product):
-            unpacked[key(product)].append(product)
-
-    def is_repeat(product: Product) -> bool:
-        twins = unpacked.get(key(product), []) if is_zipped(product) else []
-        return any(_start_of(twin) == _start_of(product) for twin in twins)
-
-    return [product for product in products if not is_repeat(product)]
-
-
-def _start_of(product: Product) -> bytes:
-    image = locate(product.images[0])
-    return first_bytes(image, 2**20) if image.is_file() else b""
-
-
-def _is_image(file: Location, siblings: set[str]) -> bool:
-    suffix = file.suffix.lower()
-    if suffix in HDF5_SUFFIXES:
-        from sar_aircraft.imagery.products.nisar import may_hold_imagery
-
-        return bool(_MISSIONS.match(file.name)) or may_hold_imagery(file)
-    if suffix in (".dat", ".bin", ".bsq", ".bil", ".bip"):
-        return bool({f"{file.stem}.hdr", f"{file.name}.hdr"} & siblings)
-    return suffix in IMAGE_SUFFIXES or suffix in NITF_SUFFIXES or suffix == ".img"
-
-
-def _grouped(files: Iterable[Location]) -> Iterator[Product]:
-    """Files that differ only in polarisation are one scene, and their quick-looks are none."""
-    files = list(files)
-    stems = {(str(file.parent), naming.product_stem(file.name)) for file in files}
-    groups: dict[object, list[Location]] = defaultdict(list)
-    for file in files:
-        if any((str(file.parent), stem) in stems for stem in naming.accompanied(file.name)):
-            continue
-        parts = naming.split_polarisation(file.name)
-        can_join = parts and file.suffix.lower() in (".tif", ".tiff", ".img")
-        groups[(str(file.parent), parts[::2]) if parts and can_join else str(file)].append(file)
-    for group in groups.values():
-        group.sort(key=lambda file: naming.polarisation_order(file.name))
-        paths = tuple(map(path_of, group))
-        if len(group) > 1 and (naming.is_known_product(paths[0].name) or _share_a_grid(group)):
-            yield Product(paths[0], paths)
-        else:
-            yield from map(Product.of_file, paths)
-
-
-def _share_a_grid(files: Sequence[Location]) -> bool:
-    """Whether the files are georeferenced alike. Chips with no place on a map stay apart."""
-    grids = set()
-    try:
-        for file in files:
-            with closing(FileRaster(file)) as raster:
-                if (georeference := raster.georeference()) is None:
-                    return False
-                corners = georeference.lonlat(np.array([(0, 0), (raster.width, raster.height)]))
-                grids.add((raster.width, raster.height, *corners.round(6).ravel().tolist()))
-    except UserError:
-        return False
-    return len(grids) == 1
+        if product.rank == (chosen := best.get(product.acquisition, product)).rank:
+            kept.append(product)
+        elif product.reader is not Preview:
+            logging.getLogger(__name__).warning(
+                "%s: is the same acquisition as %s, and is left out.", product, chosen
+            )
+    return kept

@@ -1,5 +1,9 @@
-"""SNAP's BEAM-DIMAP: a .dim file, and a .data folder with an ENVI file for each band."""
+"""SNAP's BEAM-DIMAP: a .dim file, and a .data folder with an ENVI file for each band.
 
+SNAP's GeoTIFF holds the same header in a tag.
+"""
+
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -10,28 +14,64 @@ from sar_aircraft.imagery.base import Band, Raster, StackedRaster
 from sar_aircraft.imagery.georeference import Georeference
 from sar_aircraft.imagery.locations import locate
 from sar_aircraft.imagery.products.metadata import parse_xml, reading_metadata
-from sar_aircraft.imagery.products.product import Product
+from sar_aircraft.imagery.products.naming import files_in
+from sar_aircraft.imagery.products.product import Match, Product, Reader
 from sar_aircraft.imagery.raster import FileRaster
 
 _MOST_POINTS_A_SIDE = 30
+_HEADER_TAG = 65000
 
 
-def open_dimap(product: Product, opened: ExitStack) -> Raster:
-    parts = [opened.enter_context(closing(FileRaster(locate(path)))) for path in product.images]
-    header = locate(product.metadata[0])
-    with reading_metadata(header):
-        root = parse_xml(header.read_bytes() if header.is_file() else b"<Dimap_Document/>")
-        entries = {each.findtext("BAND_NAME"): each for each in root.iter("Spectral_Band_Info")}
-        for part in parts:
-            entry = entries.get(part.path.stem, etree.Element("Spectral_Band_Info"))
-            unit = entry.findtext("PHYSICAL_UNIT") or ""
-            part.bands = [Band(part.path.stem, unit)] * len(part.bands)
-            if entry.findtext("NO_DATA_VALUE_USED") == "true":
-                part.nodata = float(entry.findtext("NO_DATA_VALUE"))
-        stack = StackedRaster(product.name, parts)
-        if stack.georeference() is None:
-            stack.stated_georeference = _from_tie_points(root, product.images[0].parent)
-    return stack
+class Dimap(Reader):
+    @classmethod
+    def match(cls, folder: Path, names: Collection[str]) -> Iterator[Match]:
+        for data in (folder / name for name in names if name.endswith(".data")):
+            if images := files_in(data, r".*\.img"):
+                header = data.with_suffix(".dim")
+                yield Product(data, images, (header,), cls), (data.name, header.name)
+
+    @classmethod
+    def open(cls, product: Product, opened: ExitStack) -> Raster:
+        parts = [opened.enter_context(closing(FileRaster(locate(p)))) for p in product.images]
+        with reading_metadata(header := locate(product.metadata[0])):
+            root = parse_xml(header.read_bytes() if header.is_file() else b"<Dimap_Document/>")
+            entries = {e.findtext("BAND_NAME"): e for e in root.iter("Spectral_Band_Info")}
+            for part in parts:
+                part.bands = [Band(part.path.stem)] * len(part.bands)
+                if part.path.stem in entries:
+                    _describe_bands(part, [entries[part.path.stem]] * len(part.bands))
+            stack = StackedRaster(product.name, parts)
+            if stack.georeference() is None:
+                stack.stated_georeference = _from_tie_points(root, product.images[0].parent)
+        return stack
+
+
+def name_geotiff_bands(raster: FileRaster) -> None:
+    """Give the bands of a TIFF their names and units, if SNAP wrote it."""
+    from PIL.TiffImagePlugin import ImageFileDirectory_v2
+
+    with raster.path.open("rb") as file:
+        start = file.read(16)
+        tags = ImageFileDirectory_v2(start if b"+" in start[2:4] else start[:8])
+        file.seek(tags.next)
+        tags.load(file)
+        header = tags.get(_HEADER_TAG)
+    if not isinstance(header, str) or "<Dimap_Document" not in header:
+        return
+    with reading_metadata(raster.path):
+        entries = list(parse_xml(header.strip().encode("latin-1")).iter("Spectral_Band_Info"))
+        if len(entries) != len(raster.bands):  # SNAP lists computed bands that it did not write.
+            entries = [each for each in entries if each.findtext("VIRTUAL_BAND") != "true"]
+        if len(entries) == len(raster.bands):
+            _describe_bands(raster, entries)
+
+
+def _describe_bands(raster: Raster, entries: list[etree._Element]) -> None:
+    raster.bands = [
+        Band(e.findtext("BAND_NAME", ""), e.findtext("PHYSICAL_UNIT", "")) for e in entries
+    ]
+    used = (each for each in entries if each.findtext("NO_DATA_VALUE_USED") == "true")
+    raster.nodata = next((float(each.findtext("NO_DATA_VALUE")) for each in used), raster.nodata)
 
 
 def _from_tie_points(root: etree._Element, folder: Path) -> Georeference | None:
