@@ -22,7 +22,7 @@ from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.ground import SceneMap
 from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.imagery.model_input import load_grey
-from sar_aircraft.inference.writers.maps import write_layer
+from sar_aircraft.inference.writers.geopackage import write_layer
 from sar_aircraft.structures.boxes import ious
 
 # The open Atlantic, so that nobody takes the scene for a real place.

@@ -100,3 +100,23 @@ def test_a_killed_folder_is_cleared_by_the_next_run(tmp_path):
         with pytest.raises(UserError, match="another run"), atomic_folder(tmp_path / "set"):
             pass
     assert [path.name for path in tmp_path.rglob("*")] == ["set", "whole"]
+
+
+def test_two_runs_on_one_output_each_write_a_whole_file(tmp_path):
+    with write_output(path := tmp_path / "out.csv") as first:
+        first.write_text("first")
+        assert written(path, "second").read_text() == "second"
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["first"]
+    with recording_outputs([path]), pytest.raises(UserError, match="another run"):
+        recording_outputs([path]).__enter__()
+
+
+def test_a_killed_file_is_cleared_by_the_next_run(tmp_path):
+    program = (
+        "import os, pathlib, sys; from sar_aircraft.files import atomic_write\n"
+        "with atomic_write(pathlib.Path(sys.argv[1])) as scratch:\n"
+        "    scratch.touch(); os.kill(os.getpid(), 9)"
+    )
+    subprocess.run([sys.executable, "-c", program, tmp_path / "out.csv"])
+    assert list(tmp_path.iterdir())
+    assert [written(tmp_path / "out.csv", "whole")] == list(tmp_path.iterdir())

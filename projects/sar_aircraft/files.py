@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import count
 from pathlib import Path
 
 from sar_aircraft.errors import DiskFullError, UserError
@@ -41,25 +42,49 @@ def reporting_full_disk(path: Path | str, scratch: Path | None = None) -> Iterat
 
 
 @contextmanager
+def claiming(path: Path) -> Iterator[bool]:
+    """Yield whether this run has the file to itself. A claim dies with its process."""
+    from filelock import FileLock, Timeout
+
+    claim = path.with_name(f".{path.name.lstrip('.')}.lock")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(claim).acquire(blocking=False)
+    except Timeout:
+        yield False
+        return
+    with lock:
+        try:
+            yield True
+        finally:
+            with suppress(OSError):  # Windows removes it on release instead.
+                claim.unlink()
+
+
+@contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` on success, so a kill never leaves half a file."""
-    scratch = _scratch_for(path)
-    try:
+    with reporting_full_disk(path), _scratch_file(path) as scratch:
         with reporting_full_disk(path, scratch):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            scratch.unlink(missing_ok=True)
             yield scratch
-            with scratch.open("r+b") as file:
-                os.fsync(file.fileno())
-            scratch.replace(path)
-    finally:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            scratch.unlink()
+        with scratch.open("r+b") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
 
 
-def _scratch_for(path: Path) -> Path:
-    """The name is always the same, so the next run clears what a killed one left."""
-    return path.with_name(f".partial-{path.name}")
+@contextmanager
+def _scratch_file(path: Path) -> Iterator[Path]:
+    """The first name that no other run is using, so that the next run clears a killed one's."""
+    for number in count():
+        scratch = path.with_name(f".partial-{number or ''}{path.name}")
+        with claiming(scratch) as is_ours:
+            if is_ours:
+                scratch.unlink(missing_ok=True)
+                try:
+                    yield scratch
+                finally:
+                    scratch.unlink(missing_ok=True)
+                return
 
 
 def require_new_folder(folder: Path) -> None:
@@ -74,7 +99,7 @@ def atomic_folder(folder: Path) -> Iterator[Path]:
 
     folder = folder.expanduser().resolve()
     require_new_folder(folder)
-    holder = _scratch_for(folder)
+    holder = folder.with_name(f".partial-{folder.name}")
     scratch = holder / "new" / folder.name
     with reporting_full_disk(folder):
         holder.mkdir(parents=True, exist_ok=True)

@@ -8,15 +8,17 @@ record is an empty file in the user's cache folder, named by the digest.
 import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
 from sar_aircraft.errors import UserError
-from sar_aircraft.files import atomic_write
+from sar_aircraft.files import atomic_write, claiming
 
 _RECORD = "user.sar-aircraft.output.v1"
+# SQLite and GDAL keep these beside a file, and would apply them to whatever takes its name.
+_SIDE_FILES = ("-wal", "-shm", "-journal", ".aux.xml", ".ovr")
 
 
 def require_replaceable(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
@@ -53,6 +55,8 @@ def write_output(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
         _record(scratch)
         # Someone may have saved their corrections while the work went on.
         require_replaceable(path, overwrite=overwrite)
+        for ending in _SIDE_FILES:
+            path.with_name(path.name + ending).unlink(missing_ok=True)
 
 
 @contextmanager
@@ -62,13 +66,17 @@ def recording_outputs(paths: Sequence[Path]) -> Iterator[None]:
     def version(path: Path) -> tuple[int, int] | None:
         return (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None
 
-    before = [version(path) for path in paths]
-    try:
-        yield
-    finally:
-        for path, earlier in zip(paths, before, strict=True):
-            if version(path) not in (earlier, None):
-                _record(path)
+    with ExitStack() as claims:
+        for path in paths:
+            if not claims.enter_context(claiming(path)):
+                raise UserError(f"{path}: another run is writing it. Give another name.")
+        before = [version(path) for path in paths]
+        try:
+            yield
+        finally:
+            for path, earlier in zip(paths, before, strict=True):
+                if version(path) not in (earlier, None):
+                    _record(path)
 
 
 def _record(path: Path) -> None:

@@ -289,3 +289,43 @@ def test_a_map_beside_labels_of_another_format_is_named(tmp_path):
     reviewed_in_the_report(tmp_path)
     write_layer(tmp_path / "a.gpkg", on_map(BOXES), name_="ship")
     assert "a.gpkg: is not used, as the set has coco" in read_labels(tmp_path).shown_notes()[-1]
+
+
+@pytest.mark.parametrize("name", ["not_reviewed", "To be reviewed", "un-reviewed areas"])
+def test_ground_that_is_yet_to_be_reviewed_accepts_nothing(tmp_path, name):
+    out = detected(write_scene(tmp_path / "a.tif"), tmp_path / "found.gpkg")
+    write_layer(out, on_map([(0, 0, 120, 100)], WGS84), WGS84, name)
+    assert proposals(tmp_path) == [True] * 4
+
+
+def test_a_review_may_be_typed_as_people_say_it(tmp_path):
+    write_scene(tmp_path / "a.tif")
+    write_layer(
+        tmp_path / "a.gpkg", on_map(BOXES), name_="ship", review=["Yes", "no", "reject", ""]
+    )
+    (sample,) = read_labels(tmp_path).samples
+    assert (boxes_of(sample), list(sample.hard_negatives)) == (BOXES[::3], BOXES[1:3])
+
+
+def test_an_area_that_was_reviewed_on_one_date_accepts_nothing_of_another(tmp_path):
+    may, june = (
+        detected(write_scene(tmp_path / f"{name}.tif"), tmp_path / f"{number}.gpkg")
+        for number, name in enumerate(("may", "june"))
+    )
+    whole = on_map([(0, 0, 120, 100)], WGS84)
+
+    def unreviewed():
+        return {sample.name: sample.proposals for sample in read_labels(tmp_path).samples}
+
+    areas = write_layer(tmp_path / "reviewed_areas.gpkg", whole, WGS84)
+    with pytest.raises(UserError, match=r"lies in both .* attribute `image`"):
+        unreviewed()
+    write_layer(areas, whole, WGS84, image="may.tif")
+    assert unreviewed() == {"may.tif": 0, "june.tif": 4}
+    areas.unlink()
+    write_layer(may, whole, WGS84, "reviewed")
+    assert unreviewed() == {"may.tif": 0, "june.tif": 4}
+    (tmp_path / "may.tif").unlink()
+    with pytest.raises(UserError, match="the scene on which it was drawn"):
+        unreviewed()
+    assert len(read_labels(june).samples[0].objects) == 4

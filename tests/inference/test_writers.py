@@ -80,6 +80,7 @@ def test_maps_hold_the_same_valid_polygons(result, west, kind, tmp_path):
         "detections",
         "reviewed",
         "footprints",
+        "layer_styles",
     ]
     assert meta["fields"][-1] == "review"
     assert meta["crs"] == "EPSG:4326"

@@ -140,7 +140,7 @@ def compare_dates(
 def _observed(source: str | Path | SceneResult) -> Observation:
     if isinstance(source, SceneResult):
         objects = Layer(maps.outlines_of([source]), list(source))
-        polygons, rows = maps.footprints_of([source])
+        polygons, rows = maps.footprints_of([source], Path())
         return observation_of(source.image, objects, Layer(polygons, list(rows)))
     return _without_repeats(read_observation(Path(source).expanduser()))
 

@@ -10,6 +10,7 @@ from sar_aircraft.changes.comparison import COLUMNS, Changes
 from sar_aircraft.changes.page import write_page
 from sar_aircraft.errors import UserError
 from sar_aircraft.inference.writers import maps
+from sar_aircraft.inference.writers.geopackage import write_layer
 from sar_aircraft.inference.writers.tables import cells_of
 from sar_aircraft.outputs import write_output
 
@@ -30,10 +31,10 @@ def _write_geojson(changes: Changes, path: Path) -> None:
 
 def _write_geopackage(changes: Changes, path: Path) -> None:
     about = {"version": str(FORMAT_VERSION), "notes": " ".join(changes.notes)}
-    maps.write_layer(path, "changes", changes.outlines, changes.rows, COLUMNS, about)
+    write_layer(path, "changes", changes.outlines, changes.rows, COLUMNS, about)
     polygons = shapely.orient_polygons(np.array(list(changes.ground.values()), object))
     rows = [{"covered": name} for name in changes.ground]
-    maps.write_layer(path, "ground", polygons, rows, {"covered": str})
+    write_layer(path, "ground", polygons, rows, {"covered": str})
 
 
 _WRITERS = {

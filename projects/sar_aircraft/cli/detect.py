@@ -38,8 +38,9 @@ def add_parser(commands: Commands) -> None:
     )
     add_output_arguments(
         parser,
-        ".csv, .json (COCO), .bbox.json (COCO results), .geojson, .gpkg, .xml (Gaofen), .png "
-        "or .html; for a video, .csv, .mp4, .mov, .mkv or .ts",
+        ".csv, .json (COCO), .bbox.json (COCO results), .geojson, .gpkg, .xml (Gaofen), .png, "
+        ".html or .tif (the scene, to lay under the map); "
+        "for a video, .csv, .mp4, .mov, .mkv or .ts",
     )
     parser.add_argument(
         "--coco-ids",
@@ -60,6 +61,11 @@ def add_parser(commands: Commands) -> None:
         help="do not search these polygons, or the land over 1 km from water; may be repeated",
     )
     parser.add_argument("--min-score", type=float, metavar="S", help="default: the model's own")
+    parser.add_argument(
+        "--time",
+        metavar="ISO",
+        help="when the scenes were acquired, as 2024-05-01T05:26Z; default: what each one says",
+    )
     add_values_argument(parser)
     add_bands_argument(parser)
     parser.add_argument(
@@ -143,7 +149,7 @@ def _in_video(args: argparse.Namespace, settings: dict[str, Any]) -> None:
 
     if len(args.inputs) > 1 or args.ray:
         raise UserError("Give one video or stream at a time, with no other input and no --ray.")
-    for flag in ("bands", "aoi", "exclude"):
+    for flag in ("bands", "aoi", "exclude", "time"):
         if getattr(args, flag):
             raise UserError(f"--{flag} is for images and radar products, not for video.")
     check_outputs(args.out, args.inputs[0])
@@ -157,7 +163,8 @@ def _in_video(args: argparse.Namespace, settings: dict[str, Any]) -> None:
 def _in_scenes(args: argparse.Namespace, settings: dict[str, Any]) -> None:
     from tqdm import tqdm
 
-    from sar_aircraft.cli.detect_counts import Counts
+    from sar_aircraft.cli.detect_counts import count_lines
+    from sar_aircraft.imagery.acquisition import parse_time, time_text
     from sar_aircraft.imagery.areas import SearchArea
     from sar_aircraft.imagery.products import Product
     from sar_aircraft.inference.batch import Job, Outcome, Skipped, attempt, detect_here
@@ -168,7 +175,8 @@ def _in_scenes(args: argparse.Namespace, settings: dict[str, Any]) -> None:
     require_writers(args.out)
     inputs = [Path(given) for given in args.inputs]
     area = SearchArea.read(args.aoi, args.exclude)
-    settings = settings | {"bands": args.bands, "aoi": area}
+    time = None if args.time is None else time_text(parse_time(args.time))
+    settings = settings | {"bands": args.bands, "aoi": area, "time": time}
     coco_ids = CocoIds.read(args.coco_ids) if args.coco_ids else None
     job = Job(inputs, args.out, args.model, args.backend, settings, args.overwrite, coco_ids)
     for out in args.out:
@@ -185,12 +193,11 @@ def _in_scenes(args: argparse.Namespace, settings: dict[str, Any]) -> None:
     here = partial(detect_here, with_bar, 1 if area else detector.backend.streams)
     model = find_model(args.model, exported=engine not in ("torch", "cuda"))
     worker = partial(detect_on_ray, args.ray, model, engine, settings) if args.ray else here
-    counts = Counts(area)
     for number, outcome in enumerate(job.run(worker), 1):
         place = f"[{number}/{len(job.scenes)}] " if job.is_many else ""
         if not isinstance(outcome, str):
-            counts.add(outcome)
-            print(f"{place}{outcome.image}: {len(outcome)} found; {outcome.note}", flush=True)
+            when = f"; acquired {time_text(outcome.time)}" if outcome.time else ""
+            print(f"{place}{outcome.image}: {len(outcome)} found; {outcome.note}{when}", flush=True)
         elif job.is_many and isinstance(outcome, Skipped):
             print(f"{place}{outcome}", flush=True)
         elif job.is_many:
@@ -201,7 +208,7 @@ def _in_scenes(args: argparse.Namespace, settings: dict[str, Any]) -> None:
         print(f"{job.resumed} scenes were taken from an earlier run.")
     if written:
         files = ", ".join(map(str, written[:7])) + (", ..." if len(written) > 7 else "")
-        print(*counts.by_area(), f"Found {counts.in_all()}. Wrote {files}", sep="\n")
+        print("\n".join(count_lines(job.results, area)), f"Wrote {files}")
     if job.skipped == len(job.scenes):
         raise UserError(
             f"None of the {job.skipped} scenes has ground to search, so nothing was written. "

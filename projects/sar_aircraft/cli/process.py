@@ -1,4 +1,4 @@
-"""Keeps a closed pipe or a request to terminate from costing a command its work."""
+"""Keeps a closed pipe, a narrow encoding or SIGTERM from costing a command its work."""
 
 import os
 import signal
@@ -10,7 +10,10 @@ from typing import Any, TextIO
 
 
 class _PipeSafeStream:
-    """A text stream that discards what is written once its reader has gone."""
+    """A text stream that discards what is written once its reader has gone.
+
+    It escapes the letters that its encoding lacks.
+    """
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -19,8 +22,9 @@ class _PipeSafeStream:
         return getattr(self._stream, name)
 
     def write(self, text: str) -> int:
+        encoding = self._stream.encoding or "utf-8"
         with self._discarding():
-            self._stream.write(text)
+            self._stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
         return len(text)
 
     def flush(self) -> None:

@@ -113,9 +113,9 @@ def metres_per_degree(latitude: np.ndarray | float) -> np.ndarray:
     return np.stack([arc * np.cos(angle), arc * (1 - _ECCENTRICITY_SQUARED) / bulge], axis=-1)
 
 
-def pixel_grid(width: int, height: int) -> np.ndarray:
+def pixel_grid(width: int, height: int, points_a_side: int = _GRID_SIDE) -> np.ndarray:
     """(N, 2) positions over an image, dense enough for a spline to follow a sensor model."""
-    columns, rows = (np.linspace(0, side, _GRID_SIDE) for side in (width, height))
+    columns, rows = (np.linspace(0, side, points_a_side) for side in (width, height))
     return np.stack(np.meshgrid(columns, rows), axis=-1).reshape(-1, 2)
 
 

@@ -12,6 +12,7 @@ from sar_aircraft import shipped
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.areas import OutsideAreaError
 from sar_aircraft.imagery.products import Product, find_products
+from sar_aircraft.imagery.signature import is_drawn_by_us
 from sar_aircraft.inference import writers
 from sar_aircraft.inference.backends import digest
 from sar_aircraft.inference.detector import Detector
@@ -21,7 +22,6 @@ from sar_aircraft.inference.result import SceneResult
 from sar_aircraft.inference.scan import Progress
 from sar_aircraft.inference.writers.coco_results import CocoIds, is_coco_results
 from sar_aircraft.inference.writers.maps import places_of
-from sar_aircraft.inference.writers.pictures import is_drawn_by_us
 from sar_aircraft.inference.writers.report import RunInfo
 from sar_aircraft.outputs import require_replaceable
 
@@ -167,9 +167,13 @@ class Job:
                 self.journal.put(image, outcome)
             yield self._record(image, outcome)
 
+    @property
+    def results(self) -> list[SceneResult]:
+        """A scene that one output cannot take is among the failures, and is here too."""
+        return [self._results[image] for image in self.scenes if image in self._results]
+
     def write(self) -> list[Path]:
-        results = [self._results[image] for image in self.scenes if image in self._results]
-        if not results:
+        if not (results := self.results):
             return []
         run = replace(RunInfo.of(results[0]), failures=self.failures)
         coco_ids = self.coco_ids or CocoIds.of(results)

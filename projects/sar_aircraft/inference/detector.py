@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from sar_aircraft.datasets.class_names import is_ship
 from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.acquisition import acquisition_time, parse_time
 from sar_aircraft.imagery.areas import AreaSource, Ground, SearchArea
 from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.base import MAX_PIXELS, MAX_SIDE, Raster
@@ -19,7 +21,7 @@ from sar_aircraft.imagery.scene import AmbiguousValuesError, ImageSource, Scene
 from sar_aircraft.imagery.windows import Window
 from sar_aircraft.inference.backends import Backend, OneClassBackend, open_model
 from sar_aircraft.inference.metadata import ModelMetadata
-from sar_aircraft.inference.result import SceneResult
+from sar_aircraft.inference.result import CANDIDATE_SHARE, SceneResult
 from sar_aircraft.inference.scan import Progress, Scan, ValidPixels
 from sar_aircraft.inference.zoom import Zoom, across_zooms
 from sar_aircraft.rotated import corners_of
@@ -80,6 +82,7 @@ class Detector:
         aoi: AreaSource = None,
         exclude: AreaSource = None,
         screen: bool = True,
+        time: str | datetime | None = None,
         progress: Progress | None = None,
         allow_empty: bool = False,
     ) -> SceneResult:
@@ -98,16 +101,18 @@ class Detector:
                 in WGS 84, or a list of them. Each object gets the name of its polygon.
             exclude: Ground not to search, in the same forms, or "land".
             screen: Skip the ground that the model's screen calls empty. False searches it all.
+            time: When the scene was acquired, in ISO 8601, instead of what the file says.
             progress: Called after each tile.
             allow_empty: Find nothing in a scene with no valid pixel, instead of refusing it.
         """
         check_settings(min_score, resolution, tile, zoom)
         min_score, image = self._lowest(min_score), file_of(image)
-        area = SearchArea.read(aoi, exclude)
+        area, time = SearchArea.read(aoi, exclude), None if time is None else parse_time(time)
         scene, georeference, metres, ground = self._open(image, values, bands, area)
         with scene:
             if not (scene.radiometry.white or allow_empty):
                 raise UserError(f"{scene.name}: has no valid pixel; all are zero, NaN or nodata.")
+            time = time or acquisition_time(image, scene.raster)
             metres = np.full(2, resolution) if resolution else metres
             size, how = self._working_size(scene, metres)
             extent, metadata = np.array((scene.width, scene.height)), self.metadata
@@ -125,7 +130,8 @@ class Detector:
                 )
                 return found.scaled(extent / seen)
 
-            found = across_zooms(look, zoom, min_score, metadata)
+            weakest = self._lowest(CANDIDATE_SHARE * min_score) if georeference else min_score
+            found = across_zooms(look, zoom, min(weakest, min_score), metadata)
 
         found = one_class_each(found).clipped(extent)
         found = found[box_sizes(found.boxes).min(1) > 0]
@@ -152,16 +158,12 @@ class Detector:
             windows=scene.windows,
             model=self.name,
             notice=metadata.notice,
-            threshold=min_score,
+            time=time,
+            is_at_sea_level=self._finds_ships,
         )
-        if not (area and ground):
-            return result
-        if not result.footprints:
-            raise ground.missed(scene.name)
-        assert result.places is not None
-        names = ground.areas_at(result.places[:, 0])
-        inside = np.array([name is not None for name in names], bool)
-        return replace(result, areas=names if area.names else None).select(inside)
+        if area and ground:
+            result = _within(result, area, ground)
+        return result.filter(min_score=min_score)
 
     def _open(
         self, image: ImageSource, values: str, bands: BandChoice, area: SearchArea | None
@@ -251,6 +253,19 @@ class Detector:
             # Like the training images, so sized as they were.
             factors[:] = self.metadata.model_input.factor(*size)
         return factors * size, note
+
+
+def _within(result: SceneResult, area: SearchArea, ground: Ground) -> SceneResult:
+    """The objects in the ground that was to be searched, with the names of their areas."""
+    if not result.footprints:
+        raise ground.missed(result.image)
+    assert result.places is not None
+    names = ground.areas_at(result.places[:, 0])
+    inside = np.array([name is not None for name in names], bool)
+    if area.names:
+        shares = {n: round(area.share_covered(n, [f]), 6) for n, f in result.footprints.items()}
+        result = replace(result, areas=names, shares=shares)
+    return result.select(inside)
 
 
 def _within_limits(scene: Scene, size: np.ndarray) -> tuple[int, int]:

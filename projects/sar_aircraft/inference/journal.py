@@ -12,6 +12,7 @@ import shapely
 
 from sar_aircraft import __version__
 from sar_aircraft.files import atomic_write_text
+from sar_aircraft.imagery.acquisition import parse_time, time_text
 from sar_aircraft.imagery.products import Product
 from sar_aircraft.inference.result import SceneResult
 
@@ -24,9 +25,11 @@ _ARRAYS = {
     "pixel_size": (np.float64, (2,)),
     "areas": (object, (-1,)),
     "windows": (np.int64, (-1, 4)),
+    "candidate_scores": (np.float32, (-1,)),
+    "candidate_places": (np.float64, (-1, 5, 2)),
 }
 _GEOMETRIES = ("footprints", "areas_in_pixels")
-_VERSION = 3
+_VERSION = 4
 
 
 class Journal:
@@ -45,12 +48,14 @@ class Journal:
                 record[name] = np.array(record[name], dtype).reshape(shape)
         for field in filter(record.get, _GEOMETRIES):
             record[field] = {name: shapely.from_wkb(wkb) for name, wkb in record[field].items()}
+        record["time"] = record["time"] and parse_time(record["time"])
         return SceneResult(**record | {"classes": tuple(record["classes"]), "source": image})
 
     def put(self, image: Product, result: SceneResult) -> None:
         record = {f.name: getattr(result, f.name) for f in fields(result) if f.name != "source"}
         for field in filter(record.get, _GEOMETRIES):
             record[field] = {name: each.wkb_hex for name, each in record[field].items()}
+        record["time"] = time_text(result.time)
         atomic_write_text(self._entry(image), json.dumps(record, default=np.ndarray.tolist))
 
     def discard(self) -> None:

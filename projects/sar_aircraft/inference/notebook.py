@@ -24,9 +24,8 @@ def to_geodataframe(result: SceneResult) -> "GeoDataFrame":
     from geopandas import GeoDataFrame
 
     on_map = result.places is not None
-    rows = list(result)
     return GeoDataFrame(
-        {name: [row[name] for row in rows] for name in columns_of([result])},
+        result.columns(),
         geometry=maps.outlines_of([result]) if on_map else shapely.polygons(result.corners),
         crs="EPSG:4326" if on_map else None,
     )

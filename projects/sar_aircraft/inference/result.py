@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +12,10 @@ import numpy as np
 from shapely import Geometry
 
 from sar_aircraft.errors import UserError
-from sar_aircraft.imagery.georeference import ground_steps
+from sar_aircraft.imagery.acquisition import time_text
+from sar_aircraft.imagery.georeference import Georeference, ground_steps
 from sar_aircraft.imagery.polygons import merged
+from sar_aircraft.imagery.products import Product
 from sar_aircraft.imagery.scene import ImageSource, Scene
 from sar_aircraft.rotated import corners_of, from_upright
 
@@ -20,8 +23,8 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
     from matplotlib.axes import Axes
 
-ROTATED_FIELDS = ("cx", "cy", "w", "h", "angle_deg")
-SIZE_FIELDS = ("length_m", "width_m")
+CANDIDATE_SHARE = 1 / 3
+"""A result on a map keeps as candidates the objects that score this share of its threshold."""
 _FOR_EACH_OBJECT = (
     *("boxes", "scores", "labels", "places", "rotated"),
     *("type_confidences", "tracks", "areas"),
@@ -75,6 +78,28 @@ class SceneResult:
     """The lowest score that is reported."""
     areas_in_pixels: dict[str, Geometry] | None = None
     """With `aoi` or `exclude`: the pixels that were searched in each area, the smallest first."""
+    time: datetime | None = None
+    """When the scene was acquired, in UTC."""
+    is_at_sea_level: bool = False
+    """Whether the objects were placed on the map at sea level, and not on the terrain."""
+    shares: dict[str, float] = field(default_factory=dict)
+    """For each area of interest, how much of it this scene's footprint covers."""
+    candidate_scores: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    """On a map: the scores of what fell just under the threshold. `changes` consults them."""
+    candidate_places: np.ndarray = field(default_factory=lambda: np.zeros((0, 5, 2)))
+    """Their places, in the form of `places`."""
+
+    @property
+    def path(self) -> Path | None:
+        """The scene's file, folder or zip, unless it was given in memory."""
+        return Path(str(self.source)) if isinstance(self.source, str | Path | Product) else None
+
+    def georeference_of(self, scene: Scene) -> Georeference | None:
+        """The mapping that placed the objects, given the scene from `open_scene`."""
+        georeference = scene.raster.georeference()
+        return (
+            georeference.at_sea_level() if georeference and self.is_at_sea_level else georeference
+        )
 
     def open_scene(self) -> Scene:
         """The scene in grey, read as it was for detection."""
@@ -110,34 +135,44 @@ class SceneResult:
             return None
         return np.sort(sides, axis=1)[:, ::-1]
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        sizes = self.sizes_m
-        for index, name in enumerate(self.names):
-            row = {"image": self.image, "class": name, "score": round(float(self.scores[index]), 4)}
-            corners = (round(value, 2) for value in self.boxes[index].tolist())
-            row |= zip(("x1", "y1", "x2", "y2"), corners, strict=True)
-            if self.places is not None:
-                row |= zip(("lon", "lat"), self.places[index, 0].round(7).tolist(), strict=True)
-            if self.rotated is not None:
-                row |= self._rotated_fields(index, self.rotated[index])
-            if sizes is not None:
-                row |= zip(SIZE_FIELDS, sizes[index].round(2).tolist(), strict=True)
-            if self.type_confidences is not None:
-                row["type_confidence"] = round(float(self.type_confidences[index]), 4)
-            if self.areas is not None:
-                row["area"] = self.areas[index]
-            if self.tracks is not None:
-                row["track"] = int(self.tracks[index])
-            yield row
+    @property
+    def bearings(self) -> np.ndarray | None:
+        """Of each object's long axis: degrees clockwise from true north, from 0 to 180."""
+        if self.places is None or self.rotated is None:
+            return None
+        east, north = ground_steps(self.places[:, 1:3], self.places[:, 2:4])
+        longer = np.arange(len(self)), np.hypot(east, north).argmax(1)
+        return np.degrees(np.arctan2(east[longer], north[longer])).round(2) % 180
 
-    def _rotated_fields(self, index: int, box: np.ndarray) -> dict[str, float]:
-        fields = dict(zip(ROTATED_FIELDS, [*box[:4].tolist(), math.degrees(box[4])], strict=True))
-        if self.places is not None:
-            east, north = ground_steps(self.places[index, 1:3], self.places[index, 2:4])
-            longer = int(np.hypot(east, north).argmax())
-            bearing = math.degrees(math.atan2(east[longer], north[longer]))
-            fields["axis_deg"] = round(bearing, 2) % 180
-        return {name: round(value, 2) for name, value in fields.items()}
+    def columns(self) -> dict[str, list[Any]]:
+        """The result as a table. Its rows, and the columns of every output, come from this."""
+        table: dict[str, list[Any]] = {"image": [self.image] * len(self), "class": self.names}
+
+        def add(names: str, values: np.ndarray | None, digits: int = 2) -> None:
+            if values is not None:
+                columns = np.atleast_2d(values.T).astype(np.float64).round(digits)
+                table.update(zip(names.split(), columns.tolist(), strict=True))
+
+        add("score", self.scores, 4)
+        add("x1 y1 x2 y2", self.boxes)
+        add("lon lat", None if self.places is None else self.places[:, 0], 7)
+        if self.rotated is not None:
+            add("cx cy w h angle_deg", self.rotated * (1, 1, 1, 1, math.degrees(1)))
+            add("axis_deg", self.bearings)
+        add("type_confidence", self.type_confidences, 4)
+        add("length_m width_m", self.sizes_m)
+        if self.areas is not None:
+            table["area"] = self.areas.tolist()
+        add("bearing_deg", self.bearings)
+        if self.time:
+            table["time"] = [time_text(self.time)] * len(self)
+        if self.tracks is not None:
+            table["track"] = self.tracks.tolist()
+        return table
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        table = self.columns()
+        return (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True))
 
     def __getitem__(self, which: Any) -> Any:
         if isinstance(which, int | np.integer):
@@ -176,7 +211,7 @@ class SceneResult:
         result, kept = self, np.ones(len(self), bool)
         if min_score is not None:
             kept &= self.scores >= min_score
-            result = replace(result, threshold=max(min_score, self.threshold or 0))
+            result = self._with_threshold(max(min_score, self.threshold or 0))
         if classes is not None:
             kept &= np.isin(self.names, _among(classes, self.classes, "class"))
         if areas is not None:
@@ -194,6 +229,17 @@ class SceneResult:
             longest = math.inf if max_length is None else max_length
             kept &= ((min_length or 0) <= sizes[:, 0]) & (sizes[:, 0] <= longest)
         return result.select(kept)
+
+    def _with_threshold(self, threshold: float) -> "SceneResult":
+        """The objects that fall just under a new threshold join the candidates."""
+        if self.places is None:
+            return replace(self, threshold=threshold)
+        scores = np.concatenate([self.scores, self.candidate_scores])
+        places = np.concatenate([self.places, self.candidate_places])
+        near = (scores < threshold) & (scores >= CANDIDATE_SHARE * threshold)
+        return replace(
+            self, threshold=threshold, candidate_scores=scores[near], candidate_places=places[near]
+        )
 
     def to_geodataframe(self) -> "GeoDataFrame":
         """A row for each object, with its polygon: in WGS 84, or else in pixels with no CRS."""

@@ -7,13 +7,25 @@ import numpy as np
 import shapely
 
 from sar_aircraft.datasets.class_names import canonical_name, letters_and_digits
-from sar_aircraft.datasets.formats.map_layers import Layer
+from sar_aircraft.datasets.formats.map_layers import CANDIDATES, Layer
 from sar_aircraft.datasets.labels import ACCEPTED, REJECTED, UNREVIEWED, LabelSet
 from sar_aircraft.datasets.problems import LabelError
 
 _CLASS_COLUMNS = ("class", "classname", "label", "category", "type", "classid", "categoryid")
 _OTHER_COLUMNS = ("image", "review", "id", "fid", "comment", "note", "notes", "description")
 _REVIEWED_AREAS = re.compile(r"(.*[\W_])?reviewed([\W_]?areas?)?", re.IGNORECASE)
+_NOT_YET = re.compile(
+    r"(?<![a-z])(not|no|non|un|never|be|being|yet|partly|partially|half)(?![a-z])", re.IGNORECASE
+)
+_STATES = {
+    word: state
+    for state, words in (
+        (ACCEPTED, "accept yes y true 1 ok"),
+        (REJECTED, "reject no n false 0"),
+        (UNREVIEWED, ""),
+    )
+    for word in (state, *words.split())
+}
 _POLYGONS = shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON
 
 
@@ -23,7 +35,13 @@ def is_polygon(shapes: np.ndarray) -> np.ndarray:
 
 def holds_reviewed_areas(layer: Layer) -> bool:
     """The report's reviewed.geojson has the same name, but holds objects with a class."""
-    return bool(_REVIEWED_AREAS.fullmatch(layer.name)) and "class" not in layer.columns
+    is_named = _REVIEWED_AREAS.fullmatch(layer.name) and not _NOT_YET.search(layer.name)
+    return bool(is_named) and "class" not in layer.columns
+
+
+def holds_candidates(layer: Layer) -> bool:
+    """Whether this is what `detect` found just under its threshold, and so no label."""
+    return layer.name == CANDIDATES and "class" not in layer.columns
 
 
 def object_layers(layers: Iterable[Layer], labels: LabelSet) -> list[tuple[Layer, str]]:
@@ -64,18 +82,23 @@ def class_names(layer: Layer, column: str) -> list[str]:
     return [*known] * len(names) if len(known) == 1 else names
 
 
+def review_state(layer: Layer, index: int, stated: str) -> str:
+    """The state that a feature's `review` names, as people type it."""
+    if (state := _STATES.get(stated.casefold())) is None:
+        raise LabelError(
+            layer.place_of(index),
+            f"its review is {stated!r}; expected {ACCEPTED}, {REJECTED} or {UNREVIEWED}.",
+        )
+    return state
+
+
 def review_states(layer: Layer, indexes: Sequence[int], labels: LabelSet) -> dict[int, str]:
     """What the attributes alone say. With no `review`, a detection's score marks a proposal."""
-    stated = [text.casefold() for text in layer.texts("review")]
+    stated = layer.texts("review")
     is_detection = np.isfinite(layer.numbers("score", "x1")).all(1)
     states = {}
     for index in indexes:
         with labels.going_on():
-            state = stated[index] or (UNREVIEWED if is_detection[index] else ACCEPTED)
-            if state not in (ACCEPTED, REJECTED, UNREVIEWED):
-                raise LabelError(
-                    layer.place_of(index),
-                    f"its review is {state!r}; expected {ACCEPTED}, {REJECTED} or {UNREVIEWED}.",
-                )
-            states[index] = state
+            usual = UNREVIEWED if is_detection[index] else ACCEPTED
+            states[index] = review_state(layer, index, stated[index] or usual)
     return states

@@ -1,7 +1,9 @@
 """The layers of a label file from a map, with their attributes as a GIS user typed them."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,9 @@ from sar_aircraft.datasets.formats.samples import image_fault
 from sar_aircraft.datasets.problems import Place
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery import vectors
+
+CANDIDATES, REVIEWED = "candidates", "reviewed"
+"""Layers of a GeoPackage from `detect`, and members of a GeoJSON file, as `FOOTPRINTS` is."""
 
 
 @dataclass(frozen=True)
@@ -39,42 +44,43 @@ class Layer:
 
     def numbers(self, *columns: str) -> np.ndarray:
         """(features, columns), with NaN for whatever is no number."""
-        return np.array([[*map(_as_number, self.texts(column))] for column in columns]).T
+        values = [self.columns.get(column) or [None] * len(self) for column in columns]
+        return np.array([[*map(_as_number, column)] for column in values]).T
 
 
 def read_layers(path: Path) -> Iterator[Layer]:
-    """Each layer that has geometries, and the scenes' footprints that `detect` adds."""
+    """Each layer that has geometries. A GeoJSON file's features come before its members."""
     try:
         if path.suffix.lower() == ".gpkg":
             for name in vectors.layer_names(path):
-                yield _layer(path, name, *vectors.read_layer(path, name))
-            return
-        is_geojson = path.suffix.lower() in vectors.GEOJSON_SUFFIXES
-        objects, footprints = (
-            vectors.read_with_footprints(path) if is_geojson else (vectors.read_layer(path), None)
-        )
-        if path.stem != vectors.FOOTPRINTS:
-            yield _layer(path, path.stem, *objects)
-        if footprints:
-            yield _layer(path, vectors.FOOTPRINTS, *footprints)
+                yield layer_of(path, name, *vectors.read_layer(path, name))
+        elif path.suffix.lower() in vectors.GEOJSON_SUFFIXES:
+            document = vectors.read_geojson(path)
+            yield layer_of(path, path.stem, *vectors.geojson_layer(document, path))
+            for name in (vectors.FOOTPRINTS, CANDIDATES, REVIEWED):
+                if isinstance(document.get(name), list):
+                    member = {"type": "FeatureCollection", "features": document[name]}
+                    yield layer_of(path, name, *vectors.geojson_layer(member, path))
+        else:
+            yield layer_of(path, path.stem, *vectors.read_layer(path))
     except UserError as error:
         raise image_fault(path, error) from error
 
 
-def _layer(path: Path, name: str, shapes: np.ndarray, rows: list[dict[str, Any]]) -> Layer:
-    keys = dict.fromkeys(key for row in rows for key in row)
+def layer_of(path: Path, name: str, shapes: np.ndarray, rows: Sequence[dict[str, Any]]) -> Layer:
+    keys = dict.fromkeys(chain.from_iterable(rows))
     columns = {key.strip().casefold(): [row.get(key) for row in rows] for key in keys}
     return Layer(path, name, shapes, columns)
 
 
 def _as_text(value: object) -> str:
     if isinstance(value, float):  # Whole numbers come as floats from a column with an empty cell.
-        return "" if np.isnan(value) else str(value).removesuffix(".0")
+        return "" if math.isnan(value) else str(value).removesuffix(".0")
     return "" if value is None else str(value).strip()
 
 
-def _as_number(text: str) -> float:
+def _as_number(value: Any) -> float:
     try:
-        return float(text)
-    except ValueError:
+        return float(value)
+    except (TypeError, ValueError):
         return np.nan

@@ -1,22 +1,21 @@
 """Labels from a map: polygons in any coordinate system, over georeferenced scenes."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
+from dataclasses import replace
+from itertools import filterfalse
+from pathlib import Path
 
 import numpy as np
 import shapely
-from shapely.affinity import translate
+from rasterio import Affine
 
 from sar_aircraft.datasets.class_names import is_ship
 from sar_aircraft.datasets.formats import map_features
 from sar_aircraft.datasets.formats.layout import Layout
 from sar_aircraft.datasets.formats.map_layers import Layer, read_layers
+from sar_aircraft.datasets.formats.map_scenes import Feature, MapScene, MapScenes
 from sar_aircraft.datasets.formats.samples import add_sample, image_fault, open_sample
-from sar_aircraft.datasets.ground import SceneMap, overlapping_pairs
+from sar_aircraft.datasets.ground import SceneMap
 from sar_aircraft.datasets.labels import (
     ACCEPTED,
     REJECTED,
@@ -27,104 +26,16 @@ from sar_aircraft.datasets.labels import (
 from sar_aircraft.datasets.problems import LabelError, Place
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.products.search import find_products
+from sar_aircraft.imagery.signature import is_drawn_by_us
 from sar_aircraft.imagery.vectors import FOOTPRINTS
 from sar_aircraft.structures.boxes import box_areas, box_centres, ious
 
-# Scenes that share more of their ground than this are dates of one place, and not neighbours.
-_SAME_GROUND = 0.5
 _MOVED_PIXELS = 0.5
 # An edge that is straight in degrees bends in pixels, so it is followed in steps of this length.
 _STEP_IN_DEGREES = 0.01
 _UPRIGHT_FILL = 0.99
 _SAME_BOX_IOU = 0.9
-_WHOLE_SCENE = 0.99
-
-
-class _Feature(NamedTuple):
-    place: Place
-    found: LabelledObject
-    state: str
-
-
-@dataclass(eq=False)
-class _Scene:
-    image: Path
-    map: SceneMap
-    other_dates: list["_Scene"] = field(default_factory=list)
-    features: list[_Feature] = field(default_factory=list)
-    label_files: set[Path] = field(default_factory=set)
-    areas: list[shapely.Geometry] | None = None
-    """The reviewed areas in pixels. None where no layer of them speaks for this scene."""
-    searched: dict[Path, shapely.Geometry] = field(default_factory=dict)
-    """The pixels that `detect` searched, by the file that it wrote."""
-
-    @property
-    def frame(self) -> shapely.Polygon:
-        return shapely.box(0, 0, *self.map.size)
-
-    def ground_in_pixels(self, shapes: np.ndarray) -> np.ndarray:
-        ships = sum(is_ship(feature.found.name) for feature in self.features)
-        scene_map = self.map.at_sea_level if 2 * ships > len(self.features) else self.map
-        areas = shapely.make_valid(scene_map.in_pixels(shapes), method="structure")
-        return shapely.intersection(areas, self.frame)
-
-    @property
-    def limited_search(self) -> shapely.Geometry | None:
-        """What `--aoi` and `--exclude` left, if every label file comes from such a search."""
-        if not self.label_files <= self.searched.keys():
-            return None
-        area = shapely.union_all([self.searched[path] for path in self.label_files])
-        return area if 0 < area.area < _WHOLE_SCENE * self.frame.area else None
-
-
-class _Scenes(list[_Scene]):
-    """A set's scenes, which can be looked up by name and by place."""
-
-    def __init__(self, scenes: list[_Scene]) -> None:
-        super().__init__(scenes)
-        self._by_stem = defaultdict(list)
-        for scene in scenes:
-            self._by_stem[scene.image.stem.casefold()].append(scene)
-        footprints = np.array([scene.map.footprint for scene in scenes], object)
-        for first, second in overlapping_pairs(footprints, _SAME_GROUND).tolist():
-            scenes[first].other_dates.append(scenes[second])
-            scenes[second].other_dates.append(scenes[first])
-        # Ships lie a little off a footprint that follows the terrain.
-        reaches = [scene.map.footprint | scene.map.at_sea_level.footprint for scene in scenes]
-        # Some files count longitudes from 0 to 360.
-        self._index = shapely.STRtree([each | translate(each, 360) for each in reaches])
-
-    def named_like(self, file: Path) -> list[_Scene]:
-        """The scene that a file is named for, as port.gpkg and port_labels.shp are for port.tif."""
-        ends = [len(file.stem), *(gap.start() for gap in re.finditer(r"[\W_]", file.stem))]
-        return self._called((file.stem[:end] for end in sorted(ends, reverse=True)), file)
-
-    def _called(self, stems: Iterable[str], near: Path) -> list[_Scene]:
-        """Those with the first of these names that any has, whose folders are most like `near`."""
-        found = next(filter(None, (self._by_stem.get(stem.casefold()) for stem in stems)), [])
-        likeness = [len({*scene.image.parts[:-1]} & {*near.parts[:-1]}) for scene in found]
-        return [scene for scene, each in zip(found, likeness, strict=True) if each == max(likeness)]
-
-    def in_column(self, layer: Layer) -> dict[str, list[_Scene]]:
-        """The scene that each value of a layer's `image` names, if the set has it."""
-        paths = {text: Path(PureWindowsPath(text).as_posix()) for text in {*layer.texts("image")}}
-        return {text: self._called((p.name, p.stem), p) for text, p in paths.items() if text}
-
-    def under(self, layer: Layer, shapes: np.ndarray) -> list[list[_Scene]]:
-        """For each feature, the scenes that it labels: by its `image`, its file and its place."""
-        named, own = self.in_column(layer), self.named_like(layer.path)
-        listed = {scene for some in named.values() for scene in some}
-        under: list[list[_Scene]] = [[] for _ in shapes]
-        for index, number in self._index.query(shapes, "intersects").T.tolist():
-            under[index].append(self[number])
-        for text, some in zip(layer.texts("image"), under, strict=True):
-            if text and listed:
-                some[:] = [scene for scene in some if scene in named[text]]
-            elif own and not listed:
-                some[:] = [scene for scene in some if scene in own]
-            else:
-                some[:] = [s for s in some if s in listed or listed.isdisjoint(s.other_dates)]
-        return under
+_STILL_ON_IT = 0.1
 
 
 def read(layout: Layout, files: list[Path]) -> LabelSet:
@@ -132,10 +43,12 @@ def read(layout: Layout, files: list[Path]) -> LabelSet:
     layers: list[Layer] = []
     for path in files:
         with labels.going_on():
-            layers += read_layers(path)
-    scenes = _georeferenced_scenes(layout, labels, files[0])
+            layers += filterfalse(map_features.holds_candidates, read_layers(path))
+    scenes = MapScenes(_georeferenced_scenes(layout, labels, files[0]), layers)
     footprints = [layer for layer in layers if layer.name == FOOTPRINTS]
     layers = [layer for layer in layers if layer.name != FOOTPRINTS]
+    for layer in footprints:
+        _take_levels(layer, scenes)
     others = (layer for layer in layers if not map_features.holds_reviewed_areas(layer))
     for layer, column in map_features.object_layers(others, labels) if scenes else ():
         with labels.going_on():
@@ -162,8 +75,9 @@ def read(layout: Layout, files: list[Path]) -> LabelSet:
     return labels
 
 
-def _georeferenced_scenes(layout: Layout, labels: LabelSet, first_file: Path) -> _Scenes:
+def _georeferenced_scenes(layout: Layout, labels: LabelSet, first_file: Path) -> list[MapScene]:
     images = [path for by_stem in layout.images.values() for ps in by_stem.values() for path in ps]
+    images = [*filterfalse(is_drawn_by_us, images)]
     scenes, plain = [], []
     # The files of one product's polarisations count once, under the name that `detect` gives them.
     for image in (product.path for product in find_products(images)):
@@ -173,7 +87,7 @@ def _georeferenced_scenes(layout: Layout, labels: LabelSet, first_file: Path) ->
             labels.problems.append(image_fault(image, error).problem)
             continue
         if scene_map:
-            scenes.append(_Scene(image, scene_map))
+            scenes.append(MapScene(image, scene_map))
         else:
             plain.append(image)
     if plain:
@@ -182,10 +96,17 @@ def _georeferenced_scenes(layout: Layout, labels: LabelSet, first_file: Path) ->
         report(Place(plain[0]), f"{text} ({len(plain)} such images).")
     elif not images:
         labels.error(Place(first_file), "has no scene to label. Put the GeoTIFFs in its folder.")
-    return _Scenes(scenes)
+    return scenes
 
 
-def _place_objects(layer: Layer, column: str, scenes: _Scenes, labels: LabelSet) -> None:
+def _take_levels(footprints: Layer, scenes: MapScenes) -> None:
+    under = scenes.under(footprints, shapely.make_valid(footprints.shapes))
+    for level, some in zip(footprints.texts("level"), under, strict=True):
+        for scene in some if level else ():
+            scene.is_at_sea_level = level == "sea"
+
+
+def _place_objects(layer: Layer, column: str, scenes: MapScenes, labels: LabelSet) -> None:
     shapes, names = layer.shapes, map_features.class_names(layer, column)
     is_polygon = map_features.is_polygon(shapes)
     if not is_polygon.all():
@@ -197,18 +118,12 @@ def _place_objects(layer: Layer, column: str, scenes: _Scenes, labels: LabelSet)
     if (named := scenes.in_column(layer)) and not any(named.values()):
         text = f"was made for {min(named)}, which the set lacks. It labels the scenes under it."
         labels.note(layer.place, text)
-    by_scene: dict[_Scene, list[int]] = defaultdict(list)
+    by_scene: dict[MapScene, list[int]] = defaultdict(list)
     for index in states:
         with labels.going_on():
             if not names[index] and states[index] != REJECTED:
                 raise LabelError(layer.place_of(index), f"its `{column}` is empty. Fill it in.")
-            if dates := [s for s in under[index] if any(o in under[index] for o in s.other_dates)]:
-                raise LabelError(
-                    layer.place_of(index),
-                    f"lies in both {dates[0].image.name} and {dates[1].image.name}, and objects "
-                    "move between dates. Give its scene's name in an attribute `image`, or give "
-                    "each scene a label file of its own name.",
-                )
+            _require_one_date(under[index], layer, index)
             for scene in under[index]:
                 by_scene[scene].append(index)
     if outside := [index for index in states if not under[index]]:
@@ -222,11 +137,50 @@ def _place_objects(layer: Layer, column: str, scenes: _Scenes, labels: LabelSet)
     for scene, indexes in by_scene.items():
         scene.label_files.add(layer.path)
         at_sea = np.array([is_ship(names[index]) for index in indexes])
+        if scene.is_at_sea_level is not None:  # What was drawn lies on the picture from `detect`.
+            at_sea[:] = scene.is_at_sea_level
         outlines, moved = _in_pixels(scene.map, shapes[indexes], at_sea, stored[indexes])
+        if len(dragged := _dragged(scene.map, shapes[indexes], outlines, stored[indexes, 2:])):
+            labels.error(
+                layer.place_of(indexes[dragged[0]]),
+                f"was moved off its object ({len(dragged)} such features), probably onto "
+                f"{scene.image.name} as a GIS places it. Detect again with `--out picture.tif`, "
+                "and correct the new map over that picture.",
+            )
         for index, outline, is_moved in zip(indexes, outlines, moved, strict=True):
             state = ACCEPTED if is_moved and states[index] == UNREVIEWED else states[index]
             for found in _objects_of(names[index], outline, scene):
-                scene.features.append(_Feature(layer.place_of(index), found, state))
+                scene.features.append(Feature(layer.place_of(index), found, state))
+
+
+def _require_one_date(scenes: list[MapScene], layer: Layer, index: int) -> None:
+    if dates := [scene for scene in scenes if any(each in scenes for each in scene.other_dates)]:
+        raise LabelError(
+            layer.place_of(index),
+            f"lies in both {dates[0].image.name} and {dates[1].image.name}, and objects move "
+            "between dates. Give its scene's name in an attribute `image`, or give each scene a "
+            "label file of its own name.",
+        )
+
+
+def _dragged(
+    scene_map: SceneMap, shapes: np.ndarray, outlines: np.ndarray, boxes: np.ndarray
+) -> np.ndarray:
+    """The detections that were moved to where a GIS shows a scene that has no map grid.
+
+    They are clear of their `boxes`, and either alike in that or back on them by the terrain.
+    """
+    now = shapely.bounds(outlines)
+    shifts = box_centres(now) - box_centres(boxes)
+    lengths = np.hypot(*shifts.T)
+    far = np.flatnonzero(np.isfinite(lengths) & (ious(now, boxes) < _STILL_ON_IT))
+    if not len(far) or isinstance(scene_map.georeference.mapping, Affine):
+        return far[:0]
+    shifts, lengths = shifts[far], lengths[far]
+    on_terrain = box_centres(shapely.bounds(scene_map.in_pixels(shapes[far])))
+    is_back = np.hypot(*(on_terrain - box_centres(boxes[far])).T) < lengths / 2
+    is_alike = np.hypot(*(shifts - np.median(shifts, axis=0)).T) < lengths / 4
+    return far[is_back | (is_alike & (is_alike.sum() > 2))]
 
 
 def _in_pixels(
@@ -253,7 +207,7 @@ def _in_pixels(
     return outlines, moved
 
 
-def _objects_of(name: str, outline: shapely.Geometry, scene: _Scene) -> list[LabelledObject]:
+def _objects_of(name: str, outline: shapely.Geometry, scene: MapScene) -> list[LabelledObject]:
     """One object for each separate part. Halves that the antimeridian cut are joined again."""
     parts = shapely.get_parts(outline)
     if len(parts) > 1:
@@ -281,29 +235,35 @@ def _objects_of(name: str, outline: shapely.Geometry, scene: _Scene) -> list[Lab
     return objects
 
 
-def _place_areas(layer: Layer, scenes: _Scenes) -> None:
+def _place_areas(layer: Layer, scenes: MapScenes) -> None:
     shapes = shapely.segmentize(layer.shapes, _STEP_IN_DEGREES)
     if not (is_polygon := map_features.is_polygon(shapes) | shapely.is_missing(shapes)).all():
         raise LabelError(layer.place_of(int(is_polygon.argmin())), "a reviewed area is a polygon.")
     # Areas in a file of objects speak for that file's scenes, and areas by themselves for all.
     labelled = [scene for scene in scenes if layer.path in scene.label_files]
-    for scene in labelled or scenes.named_like(layer.path) or scenes:
+    listed = [*scenes.listed_in[layer.path], *labelled]
+    for scene in listed or scenes.named_like(layer.path) or scenes:
         scene.areas = scene.areas or []
     by_scene = defaultdict(list)
     states_image = layer.texts("image")
     for index, some in enumerate(scenes.under(layer, shapely.make_valid(shapes))):
+        if not states_image[index]:
+            some = [s for s in some if _was_looked_at(s, layer.path if labelled else None)]
+        if any(feature.state == UNREVIEWED for scene in some for feature in scene.features):
+            _require_one_date(some, layer, index)
         for scene in some:
-            if states_image[index] or _was_looked_at(scene, layer.path if labelled else None):
-                by_scene[scene].append(index)
+            by_scene[scene].append(index)
     if not by_scene:
         raise LabelError(
-            layer.place, "no reviewed area lies in a labelled scene. Check its coordinate system."
+            layer.place,
+            "no reviewed area lies in a labelled scene. Check its coordinate system, and that the "
+            "set has the scene on which it was drawn.",
         )
     for scene, indexes in by_scene.items():
         scene.areas = [*(scene.areas or ()), *scene.ground_in_pixels(shapes[indexes])]
 
 
-def _place_footprints(layer: Layer, scenes: _Scenes) -> None:
+def _place_footprints(layer: Layer, scenes: MapScenes) -> None:
     shapes = shapely.segmentize(layer.shapes, _STEP_IN_DEGREES)
     by_scene = defaultdict(list)
     for index, some in enumerate(scenes.under(layer, shapely.make_valid(shapes))):
@@ -313,14 +273,14 @@ def _place_footprints(layer: Layer, scenes: _Scenes) -> None:
         scene.searched[layer.path] = shapely.union_all(scene.ground_in_pixels(shapes[indexes]))
 
 
-def _was_looked_at(scene: _Scene, object_file: Path | None) -> bool:
+def _was_looked_at(scene: MapScene, object_file: Path | None) -> bool:
     """Whether an area that lies in a scene, and names none, can be meant for this one."""
     if scene.label_files:
         return object_file is None or object_file in scene.label_files
     return not any(other.label_files for other in scene.other_dates)
 
 
-def _add_scene(layout: Layout, labels: LabelSet, scene: _Scene, split: str) -> None:
+def _add_scene(layout: Layout, labels: LabelSet, scene: MapScene, split: str) -> None:
     area = None if scene.areas is None else shapely.union_all(scene.areas)
     area = None if area is None else shapely.set_precision(area, 0.01)
     shapely.prepare(area)
@@ -342,7 +302,7 @@ def _add_scene(layout: Layout, labels: LabelSet, scene: _Scene, split: str) -> N
     add_sample(labels, [split], sample, objects)
 
 
-def _without_repeats(features: list[_Feature]) -> list[_Feature]:
+def _without_repeats(features: list[Feature]) -> list[Feature]:
     """An object that two files hold counts once, and a decision on it wins over a proposal."""
     if len({feature.place.file for feature in features}) < 2:
         return features

@@ -98,7 +98,8 @@ class TrackTable:
 
     def __init__(self, path: Path, first: TrackedFrame) -> None:
         self._path, self._file = path, path.open("w", newline="", encoding="utf-8")
-        self._columns = (*columns_of([first.found]), "frame", "time", "track")
+        usual = (name for name in columns_of([first.found]) if name != "track")
+        self._columns = (*usual, "frame", "time", "track")
         self._rows = csv.DictWriter(self._file, self._columns)
         self._rows.writeheader()
         # By track number, which counts up from 1: two bytes each, however long the video.

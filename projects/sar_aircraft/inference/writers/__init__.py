@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path, PurePath
 
 from sar_aircraft.errors import UserError
-from sar_aircraft.imagery.products import Product
 from sar_aircraft.inference.result import SceneResult
-from sar_aircraft.inference.writers import maps, pictures, report, tables
+from sar_aircraft.inference.writers import geotiff, maps, pictures, report, tables
 from sar_aircraft.inference.writers.coco_results import CocoIds, is_coco_results, write_coco_results
 from sar_aircraft.outputs import write_output
 
@@ -20,6 +19,8 @@ _FOR_ALL_SCENES: dict[str, Callable[[Sequence[SceneResult], Path], None]] = {
 _FOR_ONE_SCENE: dict[str, Callable[[SceneResult, Path], None]] = {
     ".xml": tables.write_gaofen,
     ".png": pictures.write_png,
+    ".tif": geotiff.write_geotiff,
+    ".tiff": geotiff.write_geotiff,
 }
 _MARKER = ".sar-aircraft-output"
 
@@ -31,7 +32,7 @@ def check_format(path: Path) -> None:
 
 
 def needs_georeferencing(path: Path) -> bool:
-    return path.suffix.lower() in (".geojson", ".gpkg")
+    return path.suffix.lower() in (".geojson", ".gpkg", ".tif", ".tiff")
 
 
 def is_coco_data_set(path: Path) -> bool:
@@ -49,7 +50,7 @@ def _holds_other_files(folder: Path) -> bool:
 def destinations(
     names: Sequence[str], path: Path, *, as_folder: bool, overwrite: bool = False
 ) -> list[Path]:
-    """The files that `write` makes. XML and PNG hold one scene, so out.xml becomes out/NAME.xml."""
+    """The files that `write` makes. Some hold one scene, so out.xml becomes out/NAME.xml."""
     if not as_folder or path.suffix.lower() not in _FOR_ONE_SCENE:
         return [path]
     folder = path.with_suffix("")
@@ -91,9 +92,7 @@ def write(
         path.with_suffix("").mkdir(parents=True, exist_ok=True)
         (path.with_suffix("") / _MARKER).touch()
     for result, file in zip(results, files, strict=True):
-        source = (
-            Path(str(result.source)) if isinstance(result.source, str | Path | Product) else None
-        )
+        source = result.path
         if source and source.exists() and file.exists() and file.samefile(source):
             raise UserError(f"{file}: is the input itself. Give another name.")
         with write_output(file, overwrite=overwrite) as scratch:

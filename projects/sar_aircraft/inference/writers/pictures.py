@@ -1,6 +1,5 @@
 """A scene's overview and chips, and the annotated PNG."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from sar_aircraft.imagery.chips import cut
 from sar_aircraft.imagery.scene import Box, resized
+from sar_aircraft.imagery.signature import SOFTWARE
 from sar_aircraft.inference.result import SceneResult
 from sar_aircraft.inference.writers.fonts import legible_names
 from sar_aircraft.structures.boxes import box_sizes
@@ -18,7 +18,6 @@ from sar_aircraft.structures.boxes import box_sizes
 COLOURS = ("#ff5a5f", "#2ee6a6", "#4db8ff", "#ffd23f", "#d98cff", "#ff9f43", "#7dffea", "#ff8fc7")
 CHIP_SIDE = 112
 _PNG_SIDE = 8192
-_SIGNATURE = ("Software", "sar-aircraft detect")
 # Radar pictures are dark; this is for the eye only.
 DISPLAY_CURVE = np.rint(255 * np.linspace(0, 1, 256) ** 0.7).astype(np.uint8)
 
@@ -86,13 +85,5 @@ def annotated(result: SceneResult, longest: int, *, with_captions: bool = True) 
 def write_png(result: SceneResult, path: Path) -> None:
     picture = annotated(result, _PNG_SIDE)
     signature = PngInfo()
-    signature.add_text(*_SIGNATURE)
+    signature.add_text("Software", SOFTWARE)
     picture.save(path, "PNG", compress_level=1, pnginfo=signature)
-
-
-def is_drawn_by_us(path: Path) -> bool:
-    """Whether a file is a picture from `write_png`, and so no scene."""
-    if path.suffix.lower() != ".png" or not os.access(path, os.R_OK):
-        return False
-    with path.open("rb") as file:
-        return "\0".join(_SIGNATURE).encode() in file.read(128)

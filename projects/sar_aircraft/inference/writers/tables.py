@@ -4,6 +4,7 @@ import csv
 import html
 import json
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -12,9 +13,8 @@ import shapely
 from sar_aircraft.datasets.formats.xml import gaofen_document, gaofen_source
 from sar_aircraft.datasets.labels import LabelledObject
 from sar_aircraft.files import as_cell_text
-from sar_aircraft.inference.result import ROTATED_FIELDS, SIZE_FIELDS, SceneResult
+from sar_aircraft.inference.result import SceneResult
 
-_COLUMNS = ("image", "class", "score", "x1", "y1", "x2", "y2")
 _GAOFEN_RESEARCH = (
     "<research><version>1.0</version><provider>sar-aircraft</provider><author>sar-aircraft</author>"
     "<pluginname>Airplane Detection and Recognition</pluginname>"
@@ -23,14 +23,9 @@ _GAOFEN_RESEARCH = (
 
 
 def columns_of(results: Sequence[SceneResult]) -> tuple[str, ...]:
-    on_map = any(result.places is not None for result in results)
-    sizes = SIZE_FIELDS * (on_map or any(result.pixel_size is not None for result in results))
-    columns = _COLUMNS + ("lon", "lat") * on_map
-    if results[0].rotated is not None:
-        columns += ROTATED_FIELDS + ("axis_deg", *sizes) * on_map
-    columns += ("type_confidence",) * (results[0].type_confidences is not None)
-    columns += sizes + ("area",) * (results[0].areas is not None)
-    return tuple(dict.fromkeys(columns))
+    """The columns that any of the results has, in the order of the one that has most."""
+    layouts = dict.fromkeys(tuple(result.best(0).columns()) for result in results)
+    return tuple(dict.fromkeys(chain(*sorted(layouts, key=len, reverse=True))))
 
 
 def cells_of(row: dict[str, Any]) -> dict[str, Any]:

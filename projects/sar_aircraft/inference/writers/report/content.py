@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -63,7 +64,7 @@ def report_content(results: Sequence[SceneResult], run: RunInfo) -> dict[str, An
         "classes": classes,
         "colours": pictures.COLOURS,
         "columns": columns,
-        "footprints": maps.features_of(*maps.footprints_of(results)),
+        "footprints": maps.features_of(*maps.footprints_of(results, Path())),
         # The script writes a CSV cell as the CSV writer would, by looking its text up here.
         "guardedCells": [
             (text, cell)
