@@ -1,9 +1,8 @@
 """Where to look: areas of interest less excluded ground, and where they lie in one scene."""
 
 import hashlib
-import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,17 +10,20 @@ import shapely
 from shapely import Geometry
 
 from sar_aircraft.errors import UserError
-from sar_aircraft.imagery import coastline, vectors
+from sar_aircraft.imagery import coastline
+from sar_aircraft.imagery.area_sources import features_of, file_and_layer, name_of
 from sar_aircraft.imagery.georeference import Georeference, pixel_grid
-from sar_aircraft.imagery.polygons import Bounds, clipped, merged, polygons_in, unwrapped, wrapped
+from sar_aircraft.imagery.polygons import Bounds, clipped, merged, unwrapped, wrapped
+
+__all__ = ["AreaSource", "Ground", "OutsideAreaError", "SearchArea", "file_and_layer"]
 
 AreaSource: TypeAlias = Any
-"""A vector file, a GeoDataFrame, a shapely geometry or GeoJSON in WGS 84, or a list of them."""
+"""A vector file, "LON,LAT,RADIUS", a GeoDataFrame, a geometry or GeoJSON, or a list of them."""
 
 LAND = "land"
-_NAME_FIELDS = ("name", "area", "label", "title")
 # A scene's straight edge is curved on the map, so it is followed in this many steps.
 _STEPS = 64
+_TOUCHING_DEGREES = 1e-6
 
 
 class OutsideAreaError(UserError):
@@ -37,6 +39,8 @@ class SearchArea:
     """One geometry for each name. With none, the whole of each scene is of interest."""
     excluded: np.ndarray
     excludes_land: bool
+    excluded_by: tuple[str, ...] = ()
+    """The source of each excluded geometry."""
 
     @classmethod
     def read(cls, aoi: AreaSource = None, exclude: AreaSource = None) -> "SearchArea | None":
@@ -46,7 +50,7 @@ class SearchArea:
         if aoi is None and exclude is None:
             return None
         named: dict[str, list[Geometry]] = {}
-        features = [each for source in _listed(aoi) for each in _features(source)]
+        features = [each for source in _listed(aoi) for each in features_of(source)]
         for number, (name, geometry) in enumerate(features, 1):
             named.setdefault(name or f"area {number}", []).append(geometry)
         if aoi is not None and not named:
@@ -55,9 +59,10 @@ class SearchArea:
         files = [each for each in sources if not (isinstance(each, str) and each == LAND)]
         if excludes_land := len(files) < len(sources):
             coastline.data_folder()
-        excluded = [geometry for source in files for _, geometry in _features(source)]
+        pairs = [(name_of(each), polygon) for each in files for _, polygon in features_of(each)]
+        excluded = np.array([polygon for _, polygon in pairs], object)
         polygons = np.array([merged(parts) for parts in named.values()], object)
-        return cls(tuple(named), polygons, np.array(excluded, object), excludes_land)
+        return cls(tuple(named), polygons, excluded, excludes_land, tuple(n for n, _ in pairs))
 
     def digest(self) -> str:
         content = b"".join(shapely.to_wkb([*self.polygons, *self.excluded]))
@@ -77,6 +82,18 @@ class SearchArea:
         if self.excludes_land:
             excluded |= coastline.inland(needed)
         return {name: merged([part - excluded]) for name, part in parts.items()}
+
+    def idle_exclusions(self, footprints: Iterable[Geometry]) -> list[str]:
+        """A message for each source of `exclude` that borders none of the searched ground."""
+        excluded = np.array([wrapped(each) for each in self.excluded], object)
+        near = shapely.STRtree(list(footprints)).query(excluded, "dwithin", _TOUCHING_DEGREES)[0]
+        used, sources = {self.excluded_by[index] for index in near}, np.array(self.excluded_by)
+        return [
+            f"{name}: touches none of the ground that was searched, so nothing was excluded there. "
+            f"It covers {_bounds_text(shapely.total_bounds(excluded[sources == name]))}."
+            for name in dict.fromkeys(self.excluded_by)
+            if name not in used
+        ]
 
     def share_covered(self, name: str, footprints: list[Geometry]) -> float:
         """How much of an area the footprints cover."""
@@ -169,72 +186,3 @@ def _listed(source: AreaSource) -> list[Any]:
     if source is None:
         return []
     return list(source) if isinstance(source, list | tuple) else [source]
-
-
-def _features(source: Any) -> list[tuple[str, Geometry]]:
-    """Each feature's name, which may be empty, and its polygons."""
-    if isinstance(source, str | Path):
-        name, layer = str(source), _read_file(source)
-    else:
-        name = f"The {type(source).__name__} of areas"
-        layer = vectors.geojson_layer(_as_geojson(source), name)
-    geometries = [merged([each]) for each in layer.geometries]
-    features = zip(_names(layer.rows), geometries, strict=True)
-    found = [(its_name, geometry) for its_name, geometry in features if not geometry.is_empty]
-    if not found:
-        raise UserError(f"{name}: holds no polygon. Draw one, or buffer its points or lines.")
-    if others := len(geometries) - len(found):
-        logging.getLogger(__name__).warning(
-            "%s: %d of its features are no polygons, and are left out.", name, others
-        )
-    return found
-
-
-def _as_geojson(source: Any) -> Any:
-    if getattr(source, "crs", None):  # GeoPandas leaves its coordinate system out of GeoJSON.
-        source = source.to_crs(4326)
-    return getattr(source, "__geo_interface__", source)
-
-
-def file_and_layer(source: str | Path) -> tuple[Path, str | None]:
-    """`areas.gpkg:airfields` names one layer of a GeoPackage."""
-    stem, colon, wanted = str(source).rpartition(".gpkg:")
-    return Path(f"{stem}.gpkg" if colon else source).expanduser(), wanted if colon else None
-
-
-def _read_file(source: str | Path) -> vectors.Layer:
-    path, wanted = file_and_layer(source)
-    if path.suffix.lower() != ".gpkg":
-        return vectors.read_layer(path)
-    names = vectors.layer_names(path)
-    if wanted and wanted in names:
-        return vectors.read_layer(path, wanted)
-    layers = {name: vectors.read_layer(path, name) for name in names}
-    useful = [name for name in names if len(polygons_in(layers[name].geometries))]
-    if not useful:
-        return vectors.Layer(np.array([], object), [])
-    if wanted or len(useful) > 1:
-        raise UserError(
-            f"{path}: has polygons in {', '.join(useful)}. Name one of these layers, as in "
-            f"{path}:{useful[0]}"
-        )
-    return layers[useful[0]]
-
-
-def _names(rows: list[dict[str, Any]]) -> list[str]:
-    """From a field that is called a name, or else from the first that tells the features apart."""
-
-    def texts(field: str) -> list[str]:
-        values = (row.get(field) for row in rows)
-        # A number that is missing is NaN, which differs from itself.
-        return ["" if value is None or value != value else str(value).strip() for value in values]
-
-    fields = list(dict.fromkeys(field for row in rows for field in row))
-    textual = [each for each in fields if any(isinstance(row.get(each), str) for row in rows)]
-    candidates = [
-        *(each for each in fields if each.lower() == "name"),
-        *(each for name in _NAME_FIELDS for each in textual if each.lower() == name),
-        *(each for each in textual if "name" in each.lower()),
-        *(each for each in textual if len(set(texts(each))) == len(rows)),
-    ]
-    return next((texts(each) for each in candidates if any(texts(each))), [""] * len(rows))

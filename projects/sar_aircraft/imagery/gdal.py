@@ -13,7 +13,7 @@ from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
 
 from sar_aircraft.errors import UnsupportedError, UserError
-from sar_aircraft.imagery.locations import Location, file_on_disk, first_bytes, sibling
+from sar_aircraft.imagery.locations import Location, first_bytes, gdal_name, sibling
 
 GDAL_ERRORS = (RasterioError, CPLE_BaseError)
 IMAGE_SUFFIXES = frozenset({".bmp", ".jp2", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
@@ -67,9 +67,7 @@ def open_dataset(file: Location, page: int = 0) -> DatasetReader:
 
 def _open(file: Location, drivers: Sequence[str], page: int = 0) -> DatasetReader:
     _check_side_cars(file)
-    name: Path | str = file_on_disk(file).absolute()
-    if not isinstance(file, Path):
-        name = f"/vsizip/{name}/{file.at}"
+    name = gdal_name(file)
     if page:
         is_tiff = first_bytes(file).startswith(_TIFF_OR_ERDAS)
         name = f"GTIFF_DIR:{page + 1}:{name}" if is_tiff else f"NITF_IM:{page}:{name}"

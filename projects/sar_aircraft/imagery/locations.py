@@ -15,7 +15,7 @@ def locate(path: Path) -> Location:
     if path.exists():
         return path
     for parent in path.parents:
-        if parent.suffix.lower() == ".zip" and parent.is_file():
+        if parent.suffix.lower() in (".zip", ".kmz") and parent.is_file():
             return open_zip(parent) / path.relative_to(parent).as_posix()
     return path
 
@@ -54,6 +54,11 @@ def path_of(location: Location) -> Path:
 def file_on_disk(location: Location) -> Path:
     """The file itself, or the archive that holds it."""
     return location if isinstance(location, Path) else Path(str(location.root.filename))
+
+
+def gdal_name(location: Location) -> str:
+    file = file_on_disk(location).absolute()
+    return str(file) if isinstance(location, Path) else f"/vsizip/{file}/{location.at}"
 
 
 def sibling(location: Location, name: str) -> Location:

@@ -45,6 +45,37 @@ def wrapped(geometry: Geometry) -> Geometry:
     return shapely.orient_polygons(geometry)
 
 
+def cut_at_antimeridian(geometry: Geometry) -> Geometry:
+    """Polygons whose edges go the short way round, as a person means them, cut in two at 180."""
+    parts = []
+    for polygon in polygons_in(geometry):
+        outer, *holes = map(_ring_area, shapely.get_rings(polygon))
+        parts.append(outer - merged(holes))
+    return merged(parts)
+
+
+def longest_step(geometry: Geometry) -> float:
+    """The most degrees of longitude that an edge of the polygons spans."""
+    rings = shapely.get_rings(polygons_in(geometry))
+    return max((np.abs(_steps(ring)).max() for ring in rings), default=0.0)
+
+
+def _steps(ring: Geometry) -> np.ndarray:
+    """An edge from -180 to 180 degrees is the rim of the map, and counts as no step."""
+    steps = np.diff(shapely.get_coordinates(ring)[:, 0])
+    return np.where(np.abs(np.abs(steps) - 360) < 1e-6, 0, steps)
+
+
+def _ring_area(ring: Geometry) -> Geometry:
+    places = shapely.get_coordinates(ring)
+    places[1:, 0] -= 360 * np.rint(_steps(ring) / 360).cumsum()
+    (first, latitude), last = places[0], places[-1, 0]
+    if abs(last - first) > 180:  # The ring goes round a pole.
+        pole = np.copysign(90, latitude)
+        places = np.vstack([places, (last, pole), (first, pole)])
+    return wrapped(merged([shapely.Polygon(places)]))
+
+
 def unwrapped(places: np.ndarray, longitude: float) -> np.ndarray:
     """(..., 2) places, with longitudes that lie within 180 degrees of the given one."""
     turns = np.rint((places[..., :1] - longitude) / 360)

@@ -1,6 +1,7 @@
 """Vector files in any coordinate system, read as WGS 84."""
 
 import json
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +19,8 @@ from shapely.geometry import shape
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.gdal import GDAL_ERRORS
 from sar_aircraft.imagery.georeference import WGS84, is_on_earth
-from sar_aircraft.imagery.locations import first_bytes
+from sar_aircraft.imagery.locations import Location, first_bytes, gdal_name, locate, open_zip
+from sar_aircraft.imagery.polygons import cut_at_antimeridian, longest_step
 from sar_aircraft.imagery.products.metadata import parse_xml
 
 FOOTPRINTS = "footprints"
@@ -28,6 +30,9 @@ GEOJSON_SUFFIXES = (".geojson", ".json")
 _SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a", ".fgb": b"fgb\3fgb"}
 # A straight edge on a projected map is curved in degrees, so it is cut into steps this long.
 _STEP_IN_METRES = 1000
+# An edge that spans more longitude than this can only be meant to cross the antimeridian.
+_SURELY_ACROSS = 270
+_SUFFIXES = (*_SIGNATURES, ".geojson", ".kml")
 
 
 class Layer(NamedTuple):
@@ -37,9 +42,16 @@ class Layer(NamedTuple):
 
 
 def layer_names(path: Path) -> list[str]:
-    """The layers that hold geometries, in any format but GeoJSON."""
-    with _opening(path) as pyogrio:
-        return [name for name, kind in pyogrio.list_layers(path) if kind]
+    """The layers that hold geometries, in a GeoPackage."""
+    with _opening(path) as (pyogrio, name):
+        return [layer for layer, kind in pyogrio.list_layers(name) if kind]
+
+
+def files_in_archive(path: Path) -> list[Path]:
+    """The vector files in a zip or a KMZ, as paths that lead into it."""
+    _existing(path)
+    names = (name for name in open_zip(path).root.namelist() if name.lower().endswith(_SUFFIXES))
+    return [path / name for name in names if not re.search(r"(^|/)(\.|__MACOSX)", name)]
 
 
 def read_layer(path: Path, layer: str | int = 0) -> Layer:
@@ -48,8 +60,8 @@ def read_layer(path: Path, layer: str | int = 0) -> Layer:
         return _read_kml(path)
     if path.suffix.lower() in GEOJSON_SUFFIXES:
         return geojson_layer(read_geojson(path), path)
-    with _opening(path) as pyogrio:
-        meta, _, geometries, columns = pyogrio.raw.read(path, layer=layer, force_2d=True)
+    with _opening(path) as (pyogrio, name):
+        meta, _, geometries, columns = pyogrio.raw.read(name, layer=layer, force_2d=True)
     values = [column.tolist() for column in columns]
     rows = [
         {name: column[index] for name, column in zip(meta["fields"], values, strict=True)}
@@ -69,63 +81,68 @@ def read_with_footprints(path: Path) -> tuple[Layer, Layer | None]:
 
 
 @contextmanager
-def _opening(path: Path) -> Iterator[Any]:
-    """Check a file, and give pyogrio to read it with."""
+def _opening(path: Path) -> Iterator[tuple[Any, str]]:
+    """Check a file, and give pyogrio with the name by which it opens the file."""
     import pyogrio  # It loads a GDAL of its own, so only when it is needed.
     from pyogrio.errors import DataLayerError, DataSourceError
 
-    _require_file(path)
+    file = _existing(path)
     if (signature := _SIGNATURES.get(path.suffix.lower())) is None:
         raise UserError(
-            f"{path}: expected a .gpkg, .geojson, .shp, .kml or .fgb file. Convert it, as with "
-            "`ogr2ogr areas.gpkg FILE`."
+            f"{path}: expected a .gpkg, .geojson, .shp, .kml, .kmz, .fgb or .zip file. Convert it, "
+            "as with `ogr2ogr areas.gpkg FILE`."
         )
     damaged = UserError(
         f"{path}: not a readable {path.suffix} file. It may be damaged, or lack the files that "
         "belong beside it. Save it again."
     )
-    if not first_bytes(path).startswith(signature):
+    if not first_bytes(file).startswith(signature):
         raise damaged
     try:
         with warnings.catch_warnings(action="ignore"):
-            yield pyogrio
+            yield pyogrio, gdal_name(file)
     except (DataLayerError, DataSourceError) as error:
         raise damaged from error
 
 
-def _require_file(path: Path) -> None:
-    if not path.is_file():
+def _existing(path: Path) -> Location:
+    if not (file := locate(path)).is_file():
         raise UserError(f"{path}: no such file.")
+    return file
 
 
 def _read_kml(path: Path) -> Layer:
-    """The polygons and the name of each placemark, from all of the file's folders."""
+    """Each placemark's shapes, name and extended data, from all of the file's folders."""
 
-    def polygon(element: Any) -> shapely.Polygon:
-        outer, *holes = (
-            [[*map(float, point.split(",")[:2])] for point in ring.text.split()]
-            for side in ("outer", "inner")
-            for ring in element.iterfind(f"{{*}}{side}BoundaryIs//{{*}}coordinates")
-        )
-        return shapely.Polygon(outer, holes)
+    def points(element: Any, below: str = "") -> list[list[list[float]]]:
+        texts = (each.text for each in element.iterfind(f".{below}//{{*}}coordinates"))
+        lists = (re.sub(r"\s*,\s*", ",", text).split() for text in texts)
+        return [[[*map(float, point.split(",")[:2])] for point in each] for each in lists]
 
-    _require_file(path)
+    def shape_of(element: Any) -> shapely.Geometry:
+        if element.tag.endswith("Polygon"):
+            (outer,) = points(element, "/{*}outerBoundaryIs")
+            return shapely.Polygon(outer, points(element, "/{*}innerBoundaryIs"))
+        (line,) = points(element)
+        return shapely.LineString(line) if len(line) > 1 else shapely.Point(line)
+
+    geometries, rows = [], []
     try:
-        marks = list(parse_xml(path.read_bytes()).iter("{*}Placemark"))
-        outlines = [
-            shapely.MultiPolygon([*map(polygon, mark.iter("{*}Polygon"))]) for mark in marks
-        ]
-    except (AttributeError, SyntaxError, ValueError) as error:
+        for mark in parse_xml(_existing(path).read_bytes()).iter("{*}Placemark"):
+            parts = [*map(shape_of, mark.iter("{*}Polygon", "{*}Point", "{*}LineString"))]
+            geometries.append(shapely.GeometryCollection(parts))
+            data = mark.iter("{*}Data", "{*}SimpleData")
+            row = {each.get("name", ""): each.findtext("{*}value", each.text) for each in data}
+            rows.append(row | {"name": mark.findtext("{*}name") or row.get("name")})
+    except (ShapelyError, SyntaxError, TypeError, ValueError) as error:
         raise UserError(f"{path}: is not KML, or is damaged. Save it again.") from error
-    rows = [{"name": mark.findtext("{*}name")} for mark in marks]
-    return Layer(in_wgs84(np.array(outlines, object), None, path), rows)
+    return Layer(in_wgs84(np.array(geometries, object), None, path), rows)
 
 
 def read_geojson(path: Path) -> Any:
     """GDAL would drop the members that it does not know, and follow a link to a CRS."""
-    _require_file(path)
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(_existing(path).read_bytes())
     except ValueError as error:
         raise UserError(f"{path}: not valid JSON ({error}). Save it again as GeoJSON.") from error
 
@@ -167,4 +184,13 @@ def in_wgs84(geometries: np.ndarray, stated_crs: Any, name: object) -> np.ndarra
             f"{name}: its coordinates are not longitude and latitude, in that order, and it names "
             "no other coordinate system. Save it with one; a Shapefile needs its .prj file."
         )
+    west, _, east, _ = shapely.bounds(geometries).T
+    for index in np.flatnonzero(east - west > 180):
+        if (step := longest_step(geometries[index])) > _SURELY_ACROSS:
+            geometries[index] = cut_at_antimeridian(geometries[index])
+        elif step > 180:
+            raise UserError(
+                f"{name}: an edge spans {step:g} degrees of longitude, and could run either way "
+                "round the Earth. Add a corner in its middle."
+            )
     return geometries
