@@ -11,3 +11,6 @@ Models:
 - Name: stock_yolov8_n
   In Collection: Stock detectors
   Config: configs/stock/yolov8_n.py
+- Name: stock_yolov5_s
+  In Collection: Stock detectors
+  Config: configs/stock/yolov5_s.py

@@ -3,11 +3,13 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
-from builders import FAST, TINY, coco, only_message, run, write
+from builders import FAST, TINY, coco, only_message, run, scene_set, write
 
 from sar_aircraft.apis.comparison.plan import Conditions, load_configs
 from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.datasets.labels import LabelledObject
 from sar_aircraft.datasets.splits import make_splits
 from sar_aircraft.errors import UserError
 
@@ -49,7 +51,7 @@ def test_a_peer_s_results_are_matched_by_name_or_by_id(scenes, tmp_path, capsys)
     peers = ("--peer", f"=exact={files[0]}", "--peer", f"blind={files[1]}")
     assert run("compare", *peers, "--data", scenes, "--work-dir", tmp_path / "a") == 0
     assert rows_of(tmp_path / "a/table3.csv")["'=exact"]["mAP50-95"] == "1.0"
-    assert rows_of(tmp_path / "a/gains.csv")["blind"]["mAP50 verdict"] == "worse"
+    assert rows_of(tmp_path / "a/gains.csv")["blind"]["mAP50 verdict"] == "too few images to say"
 
     data = coco(coco(tmp_path / "coco"), "val", ids=(5, 6))
     one = [{"image_id": 0, "category_id": 5, "bbox": [100, 10, 60, 80], "score": 1}]
@@ -60,6 +62,39 @@ def test_a_peer_s_results_are_matched_by_name_or_by_id(scenes, tmp_path, capsys)
     capsys.readouterr()
     assert run("compare", "--peer", peer, "--data", scenes, "--work-dir", tmp_path / "c") == 1
     assert "from 0 or from 1" in only_message(capsys)
+
+
+@pytest.fixture
+def spread(tmp_path, monkeypatch):
+    """Twelve unlike test images, and perfect results with ids in alphabetical order."""
+    monkeypatch.setattr("sar_aircraft.evaluation.plots.save", lambda *_: None)
+    rng, names, scenes, results = np.random.default_rng(0), ("A220", "A330", "Boeing737"), {}, []
+    for number in range(12):
+        side = 20 + 9 * number
+        found = LabelledObject(names[number % 3], (number, 5, number + side, 5 + side))
+        scenes[f"s{number}"] = rng.integers(1, 255, (140, 140), np.uint8), [found]
+        results.append({"image_id": f"s{number}", "category_id": number % 3, "score": 0.9})
+        results[-1]["bbox"] = [number, 5, side, side]
+    write(tmp_path / "exact.json", json.dumps(results))
+    write(tmp_path / "blind.json", "[]")
+    monkeypatch.chdir(tmp_path)
+    return "--data", scene_set(tmp_path / "set", scenes, test=scenes), "--work-dir", tmp_path
+
+
+def test_the_order_of_a_peer_s_ids_is_checked_shown_and_can_be_given(spread, tmp_path, capsys):
+    assert run("compare", "--peer", "exact.json", *spread) == 1
+    assert "0=A220 1=A330 2=Boeing737" in only_message(capsys).partition("As ")[2]
+    for order in (("A220", "A330", "Boeing737-800"), ("2=Boeing737", "0=A220", "1=A330")):
+        assert run("compare", "--peer", "exact.json", "--peer-classes", *order, *spread) == 0
+        assert "2=Boeing737" in capsys.readouterr().out
+        assert rows_of(tmp_path / "table3.csv")["exact.json"]["mAP50"] == "1.0"
+
+
+@pytest.mark.parametrize(("seeds", "verdict"), [(1, "too few seeds to say"), (2, "worse")])
+def test_a_verdict_takes_two_seeds(seeds, verdict, spread, tmp_path):
+    peers = ["--peer", "a=exact.json", "--peer", "b=blind.json"] * seeds
+    assert run("compare", *peers, "--peer-classes", "A220", "A330", "Boeing737", *spread) == 0
+    assert rows_of(tmp_path / "gains.csv")["b"]["mAP50 verdict"] == verdict
 
 
 def test_unequal_budgets_are_refused_and_a_recipe_levels_them(tmp_path):

@@ -27,5 +27,5 @@ def test_the_focal_loss_of_the_gpu_path_equals_mmdets_python_one():
 
 
 def test_any_other_operator_names_itself():
-    with pytest.raises(NotImplementedError, match="softnms"):
-        ops.soft_nms(torch.tensor([[0.0, 0, 1, 1]]), torch.ones(1))
+    with pytest.raises(NotImplementedError, match="nms_match"):
+        ops.nms_match(torch.tensor([[0.0, 0, 1, 1, 1]]), 0.5)

@@ -190,7 +190,7 @@ def test_results_are_in_the_scenes_pixels_and_read_back_into_blocks(port):
     assert np.abs(corners[:, None] - random_boxes(0)[:, :2]).max(2).min(1).max() <= 4
     (port / "results.json").write_text(json.dumps(records))
     for ours, read in zip(
-        found, read_results(port / "results.json", samples, ["ship"], {}), strict=True
+        found, read_results(port / "results.json", samples, ["ship"], {})[0], strict=True
     ):
         np.testing.assert_allclose(read.boxes, ours.boxes)
 

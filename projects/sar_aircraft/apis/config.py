@@ -8,6 +8,8 @@ from typing import Any
 from mmengine import Config
 
 import sar_aircraft.registry  # noqa: F401
+from sar_aircraft.apis.config_changes import SETTINGS, note_change, noting_changes
+from sar_aircraft.apis.dataset_keys import names_own_files, take_dataset_keys
 from sar_aircraft.apis.stock import (
     adapt_stock_model,
     adapt_stock_recipe,
@@ -20,19 +22,12 @@ from sar_aircraft.errors import UserError
 from sar_aircraft.models.description import nested_dicts
 
 _REQUIRED_KEYS = ("model", "optim_wrapper", "train_cfg", "train_dataloader")
-_OPTIONAL_KEYS = frozenset(
-    """
-    activation_checkpointing auto_scale_lr custom_hooks efficient_conv_bn_eval
-    find_unused_parameters load_from log_level log_processor model_wrapper_cfg param_scheduler
-    resume sync_bn test_cfg test_evaluator val_cfg val_evaluator work_dir
-    """.split()  # noqa: SIM905
-)
 _DATA_DEFAULTS = {"split_seed": 0, "pixel_values": "auto"} | dict.fromkeys(
     ("bands", "resolution", "label_offset")
 )
 # To mmengine, None for one of these does not mean its default.
 _ABSENT_BY_DEFAULT = ("default_hooks.runtime_info", "env_cfg.mp_cfg.mp_start_method")
-_MODEL_KEYS = ("model", "load_from", "work_dir")
+_MODEL_KEYS = ("model", "load_from", "work_dir", "changes")
 _RENAMED_HOOKS = {
     "WholeCheckpointHook": "AtomicCheckpointHook",
     "HardBackgroundHook": "HardNegativeMiningHook",
@@ -58,8 +53,14 @@ def load_config(
     else:
         cfg = read_config(config)
     _undo_fitting(cfg)
+    is_stock = bool(cfg.get("train_dataloader")) and is_stock_recipe(cfg)
+    # A stock config has no `data`, so the user wrote any root that is there.
+    take_dataset_keys(cfg, keeps_root=is_stock and "root" in cfg.get("data", {}))
+    if is_stock and names_own_files(cfg):  # Its anchors were chosen with this data in mind.
+        cfg.setdefault("fit_anchors", False)
     if "model" in cfg:
-        adapt_stock_model(cfg)
+        with noting_changes(cfg):
+            adapt_stock_model(cfg)
     if recipe := recipe or _recipe_named_in(cfg):
         cfg = _with_recipe(cfg, recipe)
     if missing := [key for key in _REQUIRED_KEYS if not cfg.get(key)]:
@@ -68,7 +69,8 @@ def load_config(
             f"_base_ = '{PREFIX}fast/compact.py', or add recipe = 'fast/compact.py'."
         )
     if is_stock_recipe(cfg):
-        adapt_stock_recipe(cfg)
+        with noting_changes(cfg):
+            adapt_stock_recipe(cfg)
     _upgrade_hooks(cfg)
     cfg.data = _DATA_DEFAULTS | cfg.data.to_dict()
     apply_options(cfg, options or {})
@@ -87,14 +89,20 @@ def _with_recipe(cfg: Config, recipe: str | Path) -> Config:
     if inner := _recipe_named_in(source):
         source = read_config(inner)
     _undo_fitting(source)
+    take_dataset_keys(source, keeps_root="data" in source)
+    source.get("data", {}).pop("loaders", None)  # A recipe's own files are no part of it.
     own = cfg.to_dict()
     entries = source.to_dict() | {key: own[key] for key in _MODEL_KEYS if own.get(key)}
     joined = config_from(entries, cfg.filename)
     if not own.get("train_dataloader") or is_stock_recipe(cfg):
         # A stock config has neither key, so the user wrote them.
-        joined.merge_from_dict({key: own[key] for key in ("data", "model_input") if key in own})
+        added = ("data", "model_input", "fit_anchors")
+        joined.merge_from_dict({key: own[key] for key in added if key in own})
     else:
-        joined.merge_from_dict({"data.root": cfg.data.root})
+        kept = cfg.data.keys() & {"root", "loaders"}
+        joined.merge_from_dict({f"data.{key}": own["data"][key] for key in kept})
+    if own.get("train_dataloader"):
+        note_change(joined, f"Its pipelines, optimizer, schedule and hooks are those of {recipe}")
     if preprocessor := joined.get("model", {}).get("data_preprocessor"):
         preprocessor.pop("batch_augments", None)  # They belong to the recipe that is replaced.
         if type_name(preprocessor) == "PPYOLOEDetDataPreprocessor":  # It takes images of any size.
@@ -155,13 +163,17 @@ def apply_options(cfg: Config, options: Mapping[str, Any]) -> None:
         head, _, rest = key.partition(".")
         # mmengine would take a misspelt key in silence, and the run would go on without it.
         is_inner = bool(rest) and head in ("data", "model_input")
-        known = set(cfg[head]) if is_inner else {*cfg, *_OPTIONAL_KEYS}
+        # The variables of a stock config, such as `img_scale`, were used up when it was parsed.
+        known = {*SETTINGS, *(() if "pipeline_size" in cfg else cfg)}
+        if is_inner:
+            known = {*cfg[head], *(("loaders",) if head == "data" else ())}
         if (rest.partition(".")[0] if is_inner else head) not in known:
             raise UserError(
-                f"--cfg-options {key}: the config has no such key. "
+                f"--cfg-options {key}: the config has no such key, or it takes no effect. "
                 f"Expected one of: {', '.join(sorted(known))}."
             )
     try:
         cfg.merge_from_dict(dict(options))
     except (KeyError, TypeError) as error:
         raise UserError(f"--cfg-options does not fit the config: {error}") from error
+    take_dataset_keys(cfg, keeps_root="data.root" in options)

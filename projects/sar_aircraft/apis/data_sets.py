@@ -8,9 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from mmengine import Config
 
+from sar_aircraft.apis.dataset_keys import selection_for
 from sar_aircraft.datasets.formats.reading import has_outlines, upright_only
 from sar_aircraft.datasets.image_set import labels_at
 from sar_aircraft.datasets.labels import LabelSet
+from sar_aircraft.datasets.selection import Selection
 from sar_aircraft.datasets.splits import Split
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.bands import BandChoice
@@ -36,6 +38,12 @@ class DataSet:
     resolution: float | None = None
     label_offset: Sequence[float] | None = None
     splits: Mapping[str, Split] = field(default_factory=dict)
+    selection: Selection = field(default_factory=dict)
+    changes: Sequence[str] = ()
+    """A line for each of the config's data settings that does not hold for this set."""
+
+    def notes(self) -> list[str]:
+        return [*(f"{self.root}: {line}" for line in self.changes), *self.labels.shown_notes()]
 
 
 def roots_of(cfg: Config) -> list[str]:
@@ -67,8 +75,10 @@ def read_data_sets(cfg: Config, *, rotated: bool | None = None) -> list[DataSet]
     rotated = is_rotated(cfg.model) if rotated is None else rotated
     sets = []
     for index, (root, name) in enumerate(zip(roots, set_names(roots), strict=True)):
-        labels = labels_at(root, rotated=rotated)
+        selection, changes = selection_for(cfg, Path(root).resolve())
+        labels = labels_at(root, rotated=rotated, selection=selection)
         own = {key: values[index] for key, values in options.items() if values[index] is not None}
+        own |= {"selection": selection, "changes": changes}
         sets.append(DataSet(root, name, index, labels, rotated and has_outlines(labels), **own))
     return sets
 

@@ -17,8 +17,13 @@ from sar_aircraft.datasets.packed_crops import PackedCrops
 from sar_aircraft.datasets.splits import Split
 from sar_aircraft.datasets.whole_images import WholeImages
 from sar_aircraft.errors import UserError
-from sar_aircraft.models.description import nested_dicts
+from sar_aircraft.models.description import TEST_STEPS, nested_dicts, overview_from
 
+_PLAIN_SAMPLERS = ("DefaultSampler", "InfiniteSampler", "SeededSampler")
+_USUAL_TEST_STEPS = (
+    *("LoadImageFromFile", "LoadScene", "Letterbox"),
+    *("LoadAnnotations", "PackDetInputs"),
+)
 _PIXEL_KEYS = (
     "scale",
     "scales",
@@ -47,7 +52,7 @@ def images_entry(
         "name": data.name,
         "index": data.index,
         "label_offset": data.label_offset,
-    }
+    } | ({"selection": dict(data.selection)} if data.selection else {})
 
 
 def complete_train_loader(cfg: Config, images: Sequence[dict[str, Any]]) -> None:
@@ -72,8 +77,14 @@ def complete_train_loader(cfg: Config, images: Sequence[dict[str, Any]]) -> None
     else:
         _choose_collate(loader, takes_stacked_batches(cfg.model))
         _resize_pipelines(cfg)
-    shuffle = (loader.get("sampler") or {}).get("shuffle", True)
-    loader.sampler = {"type": "SeededSampler", "shuffle": shuffle}
+    sampler = loader.get("sampler") or {}
+    if not sampler or type_name(sampler) in _PLAIN_SAMPLERS:
+        loader.sampler = {"type": "SeededSampler", "shuffle": sampler.get("shuffle", True)}
+    elif getattr(kind, "makes_batches", False) or dataset.get("plain_finish"):
+        raise UserError(
+            f"{cfg.filename}: {type_name(sampler)} works only on whole images, with one pipeline "
+            "for all of the run. Use DefaultSampler."
+        )
     _complete(cfg, "train_dataloader", images[0])
 
 
@@ -82,9 +93,17 @@ def complete_eval_loader(cfg: Config, name: str, images: Sequence[dict[str, Any]
     loader = cfg[name]
     loader.sampler = {"type": "DefaultSampler", "shuffle": False}
     loader.dataset.images = _one_or_all(images)  # `update` would merge it with an earlier run's.
-    loader.dataset.update(test_mode=True, leave_large=True)
     steps = loader.dataset.pipeline
     names = [*map(type_name, steps)]
+    # A scan in tiles, as `detect` makes, would pass over the config's own steps.
+    if own_steps := [step for step in names if step not in _USUAL_TEST_STEPS]:
+        if overview_from(cfg.model):
+            raise UserError(
+                f"{cfg.filename}: a model with overview_from is tested as `detect` runs it, "
+                f"without {own_steps[0]}. Remove one of the two."
+            )
+        cfg.model.test_cfg[TEST_STEPS] = own_steps
+    loader.dataset.update(test_mode=True, leave_large=not own_steps)
     if "LoadAnnotations" not in names:  # Only metrics other than ours read these boxes.
         steps.insert(-1, {"type": "mmdet.LoadAnnotations", "with_bbox": True})
     if "LoadImageFromFile" not in names:  # mmdet's inferencers look for this step.

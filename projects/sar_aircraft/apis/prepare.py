@@ -10,6 +10,7 @@ from mmengine.dist import sync_random_seed
 
 from sar_aircraft.apis import dataloaders, fitting, runtime
 from sar_aircraft.apis.config import apply_options, load_config, set_fitted
+from sar_aircraft.apis.config_changes import noting_changes
 from sar_aircraft.apis.data_sets import (
     DataSet,
     Roots,
@@ -73,7 +74,11 @@ def prepare_training(
     cfg.work_dir = None  # Our commands choose a folder anew when they are given the result.
     set_fitted(cfg, "work_dir", str(Path(folder).expanduser().absolute()))
 
-    sets = training_sets(cfg)
+    with noting_changes(cfg):
+        return cfg, _complete(cfg, training_sets(cfg), resumed)
+
+
+def _complete(cfg: Config, sets: list[DataSet], resumed: Checkpoint | None) -> list[DataSet]:
     sets = _fit_as_before(cfg, sets, resumed) if resumed else _fit_anew(cfg, sets)
     samples, model_input = _balanced_samples(sets), ModelInput(**cfg.model_input)
     covered = [measure_coverage(s.splits["train"].samples, model_input, s.resolution) for s in sets]
@@ -92,7 +97,7 @@ def prepare_training(
     runtime.complete_hooks(cfg)
     runtime.complete_environment(cfg)
     cfg.model = buildable_form(cfg.model)
-    return cfg, sets
+    return sets
 
 
 def prepare_testing(
@@ -146,6 +151,7 @@ def _loaded(config: str | Path | Config, data: Roots | None) -> Config:
     cfg = load_config(config)
     set_roots(cfg, data or cfg.data.root)
     cfg.model = stored_form(cfg.model)
+    runtime.check_suppression(cfg)
     return cfg
 
 

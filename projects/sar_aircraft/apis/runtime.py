@@ -4,15 +4,20 @@ import math
 import sys
 from typing import Any
 
+import torch
+from mmcv.ops import batched_nms
 from mmengine import Config
 from mmengine.device import get_device
 
 from sar_aircraft.apis.config import set_fitted
+from sar_aircraft.apis.config_changes import note_change
 from sar_aircraft.apis.stock import type_name
 from sar_aircraft.engine.hooks.schedule import LONGEST_WARMUP
 from sar_aircraft.engine.optimizers.bfloat16 import has_fast_bfloat16
-from sar_aircraft.errors import UserError
+from sar_aircraft.errors import UserError, building
+from sar_aircraft.models.dense_heads.single_map import SingleMapHead
 from sar_aircraft.models.description import is_recognizer, nested_dicts
+from sar_aircraft.models.known_types import registered_class
 
 _HOOKS_OF_EVERY_RUN = {
     "resume": "ResumeHook",
@@ -31,6 +36,23 @@ def check_length(train_cfg: Any) -> None:
         value = train_cfg.get(key)
         if value is not None and not (isinstance(value, kinds) and 0 < value < 1e9):
             raise UserError(f"train_cfg.{key}={value!r}: expected a positive number.")
+
+
+def check_suppression(cfg: Config) -> None:
+    """Refuse an NMS that would be passed over, or that would fail only at the first validation."""
+    test_cfg = cfg.model.get("test_cfg") or {}
+    has_own_nms = issubclass(registered_class(cfg.model.get("bbox_head")) or object, SingleMapHead)
+    if has_own_nms and (unused := test_cfg.keys() & {"nms", "nms_pre", "max_per_img"}):
+        raise UserError(
+            f"model.test_cfg.{min(unused)}: this head takes score_thr and iou_threshold instead."
+        )
+    for nms in (part["nms"] for part in nested_dicts(test_cfg) if part.get("nms")):
+        if (kind := nms.get("type", "nms")) not in ("nms", "soft_nms"):
+            raise UserError(f"model.test_cfg.nms.type={kind!r}: expected nms or soft_nms.")
+        with building("model.test_cfg.nms"):
+            batched_nms(torch.tensor([[0.0, 0, 1, 1]]), torch.ones(1), torch.zeros(1), dict(nms))
+        if kind == "soft_nms":
+            note_change(cfg, "soft_nms gives way to plain NMS in `detect`, and in tiled images")
 
 
 def choose_precision(cfg: Config) -> None:

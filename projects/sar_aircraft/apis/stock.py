@@ -1,25 +1,31 @@
 """Bring a config of mmdet's or mmyolo's into our form, keeping its model and its recipe.
 
-What is replaced is what ties it to COCO: the data set, the number of classes, colour jitter, and
-lengths that are written in as numbers.
+What is replaced is what ties it to COCO: the data set's class, the number of classes, the colour
+jitter that it inherits, and lengths that are written in as numbers.
 """
 
 from collections.abc import Iterator
+from importlib.util import find_spec
 from typing import Any
 
 from mmengine import Config
 from mmengine.registry import DATASETS
 from mmyolo.models import YOLOv5Head
 
-from sar_aircraft.datasets.class_names import AIRCRAFT_TYPES
+from sar_aircraft.apis.config_changes import note_change
 from sar_aircraft.engine.config import read_config
 from sar_aircraft.errors import UserError
 from sar_aircraft.models.description import nested_dicts
 from sar_aircraft.models.known_types import registered_class
 
 _COCO_CLASSES, _USUAL_SIZE = 80, 640
-# Hue and saturation mean nothing on radar, and Albu fails on today's albumentations.
-_COLOUR_STEPS = ("Albu", "YOLOv5HSVRandomAug", "YOLOXHSVRandomAug")
+_HSV_STEPS = ("YOLOv5HSVRandomAug", "YOLOXHSVRandomAug")
+_MMYOLO_ALBU = [{"type": name, "p": 0.01} for name in ("Blur", "MedianBlur", "ToGray", "CLAHE")]
+_RESIZING_STEPS = (
+    *("Resize", "YOLOv5KeepRatioResize", "LetterResize", "FixScaleResize", "FixShapeResize"),
+    *("ResizeShortestEdge", "Pad", "RandomCenterCropPad"),
+)
+_READING_STEPS = ("LoadImageFromFile", "LoadAnnotations", "PackDetInputs")
 _SIZE_KEYS = ("scale", "scales", "img_scale", "target_size")
 _STOCK_CONSTRUCTORS = ("YOLOv5OptimizerConstructor", "YOLOv7OptimWrapperConstructor")
 _DATA_KEYS = ("data_root", "tta_model", "tta_pipeline", "test_pipeline", "train_pipeline")
@@ -51,19 +57,19 @@ def adapt_stock_model(cfg: Config) -> None:
         model.setdefault("data_preprocessor", cfg.pop("data_preprocessor"))
     head = model.get("bbox_head")
     if registered_class(head) is YOLOv5Head and "img_scale" in cfg:
-        # The config worked these weights out for its own classes and size when it was parsed.
+        # With the classes and the size that the config states, these give its own weights again.
+        size = _input_size(cfg) if cfg.get("train_dataloader") else cfg.img_scale[0]
         head.type = "BalancedYOLOv5Head"
-        head.loss_cls.loss_weight *= _COCO_CLASSES / cfg.get("num_classes", _COCO_CLASSES)
-        head.loss_obj.loss_weight *= (_USUAL_SIZE / cfg.img_scale[0]) ** 2
+        head.loss_cls.loss_weight *= _COCO_CLASSES / head.head_module.num_classes
+        head.loss_obj.loss_weight *= (_USUAL_SIZE / size) ** 2
+        model.test_cfg.setdefault("box_voting", False)
 
 
 def adapt_stock_recipe(cfg: Config) -> None:
     ours = read_config("_base_/paper_recipe.py")
     dataset = innermost_dataset(cfg.train_dataloader)
     size = _input_size(cfg)
-    classes = (dataset.get("metainfo") or {}).get("classes", AIRCRAFT_TYPES)
-    given = {"root": dataset.get("data_root") or ours.data.root, "classes": list(classes)}
-    cfg.data = ours.data.to_dict() | given | dict(cfg.get("data") or {})
+    cfg.data = ours.data.to_dict() | dict(cfg.get("data") or {})
     cfg.model_input = ours.model_input.to_dict() | {"size": size} | dict(cfg.get("model_input", {}))
     cfg.pipeline_size = size
     for key in ("fit_anchors", "randomness", "compile"):
@@ -76,15 +82,28 @@ def adapt_stock_recipe(cfg: Config) -> None:
     dataset.clear()
     dataset.update(type="WholeImages", pipeline=pipeline)
     for name in ("val_dataloader", "test_dataloader"):
-        cfg[name] = ours[name].to_dict()
-        # A head such as SSD's needs a whole square of the size that it was built for.
-        cfg[name].dataset.pipeline[1].square = any(
-            "input_size" in p for p in nested_dicts(cfg.model)
-        )
+        if given := cfg.get(name) or (name == "test_dataloader" and cfg.get("val_dataloader")):
+            steps = _test_steps(cfg, innermost_dataset(given).get("pipeline", ()))
+            cfg[name] = ours[name].to_dict()
+            cfg[name].dataset.pipeline = steps
     _adapt_schedule(cfg, dataset)
     for entry in list(nested_dicts(cfg.train_dataloader.dataset)):
         for key in entry.keys() & {"pipeline", "plain_pipeline", "pre_transform", "transforms"}:
             entry[key] = _adapted_steps(entry[key])
+
+
+def _test_steps(cfg: Config, steps: Any) -> list[Any]:
+    """A test pipeline with our reading and resizing, and all its other steps in their places."""
+    # A head such as SSD's needs a whole square of the size that it was built for.
+    square = any("input_size" in part for part in nested_dicts(cfg.model))
+    letterbox = {"type": "Letterbox", "square": square}
+    kept = [step for step in steps if type_name(step) not in _READING_STEPS]
+    resizing = [step for step in kept if type_name(step) in (*_RESIZING_STEPS, "Letterbox")]
+    at = kept.index(resizing[0]) if resizing else len(kept)
+    after = [step for step in kept[at:] if step not in resizing]
+    if replaced := " and ".join(type_name(step) for step in resizing if step != letterbox):
+        note_change(cfg, f"Images are tested one by one, with Letterbox in place of {replaced}")
+    return [{"type": "LoadScene"}, *kept[:at], letterbox, *after, {"type": "mmdet.PackDetInputs"}]
 
 
 def _input_size(cfg: Config) -> int:
@@ -98,13 +117,15 @@ def _input_size(cfg: Config) -> int:
 
 def _adapted_steps(steps: Any) -> Any:
     if isinstance(steps, list):
-        kept = (s for s in steps if isinstance(s, list) or type_name(s) not in _COLOUR_STEPS)
+        kept = (step for step in steps if isinstance(step, list) or not _is_inherited_jitter(step))
         return [*map(_adapted_steps, kept)]
     if not steps:
         return steps
     if type_name(steps) == "LoadImageFromFile":
         steps.clear()
         steps["type"] = "LoadScene"
+    elif type_name(steps) == "Albu" and not find_spec("albumentations"):
+        raise UserError("This config's Albu step needs `pip install 'albumentations<1.4.7'`.")
     elif steps.get("with_mask") or steps.get("with_seg") or steps.get("with_keypoints"):
         raise UserError("This config trains on masks or key points. Use one for boxes alone.")
     elif steps.get("keep_ratio"):
@@ -112,6 +133,17 @@ def _adapted_steps(steps: Any) -> Any:
         for key in steps.keys() & _SIZE_KEYS:
             steps[key] = _as_squares(steps[key])
     return steps
+
+
+def _is_inherited_jitter(step: Any) -> bool:
+    """Hue means nothing on radar, and Albu fails on today's albumentations. A user's own stay."""
+    if type_name(step) == "Albu":
+        return [_without_scope(each) for each in step["transforms"]] == _MMYOLO_ALBU
+    return type_name(step) in _HSV_STEPS and len(_without_scope(step)) == 1
+
+
+def _without_scope(entry: Any) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if key != "_scope_"}
 
 
 def _as_squares(scale: Any) -> Any:

@@ -107,7 +107,7 @@ def evaluate(
                 is_audited = trained and split.name not in data.labels.withheld
                 seen = seen_regions(trained, split.samples, data.bands) if is_audited else None
                 if is_main_process():
-                    for note in data.labels.shown_notes():
+                    for note in data.notes():
                         print(note)
                 outcome: Outcome | None = None
                 if not is_recognizer(cfg.model):

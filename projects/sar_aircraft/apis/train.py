@@ -138,7 +138,7 @@ def _checkpoint_to_resume(cfg: Config, folder: Path) -> Checkpoint | None:
 
 
 def _announce(runner: Runner, cfg: Config, sets: list[DataSet]) -> None:
-    lines = []
+    lines = [f"Changed in the config: {line}" for line in cfg.get("changes", ())]
     for data in sets:
         labels = data.labels
         classes = cfg.data.classes
@@ -147,7 +147,7 @@ def _announce(runner: Runner, cfg: Config, sets: list[DataSet]) -> None:
         lines.append(f"{labels.root}: {labels.format} labels; classes: {', '.join(classes)}")
         if is_rotated(cfg.model) and not data.rotated:
             lines.append("Its labels are upright, so they are compared with the boxes' envelopes.")
-        lines += [*labels.shown_notes(), *map(str, data.splits.values())]
+        lines += [*data.notes(), *map(str, data.splits.values())]
     lines += [
         "Input: " + ", ".join(f"{key}={value}" for key, value in cfg.model_input.items() if value),
         f"{sum(p.numel() for p in runner.model.parameters()) / 1e6:.2f} M parameters, on "

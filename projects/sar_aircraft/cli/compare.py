@@ -40,6 +40,13 @@ def add_parser(commands: Commands) -> None:
         help="score a COCO results file too; files with one name count as its seeds",
     )
     parser.add_argument(
+        "--peer-classes",
+        nargs="+",
+        default=[],
+        metavar="[ID=]CLASS",
+        help="the class of each category_id in the peers' files, or the classes in their order",
+    )
+    parser.add_argument(
         "--split",
         choices=["val", "test"],
         help="to score on; choose settings on val, never on test",
@@ -58,6 +65,8 @@ def add_parser(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> None:
     if not args.data or not (args.configs or args.peer):
         raise UserError("compare needs --data DIR, and at least one config or --peer.")
+    if args.peer_classes and not args.peer:
+        raise UserError("--peer-classes numbers the classes of a peer: give --peer too.")
     require_positive(args, "epochs", "minutes", "jobs")
     if not all(0 <= seed < 2**32 for seed in args.seeds):
         raise UserError("--seeds: expected whole numbers from 0 up.")
@@ -78,6 +87,7 @@ def run(args: argparse.Namespace) -> None:
         peers,
         conditions,
         args.work_dir,
+        peer_classes=args.peer_classes,
         split=args.split,
         rotated=args.rotated,
         jobs=args.jobs,

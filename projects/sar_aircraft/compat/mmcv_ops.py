@@ -8,6 +8,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NoReturn
 
+import torch
 import torchvision.ops
 from torch import Tensor
 from torch.nn.functional import one_hot
@@ -23,7 +24,7 @@ class _Extension(ModuleType):
         def missing(*_args: Any, **_kwargs: Any) -> NoReturn:
             raise NotImplementedError(
                 f"The operator `{name}` needs a compiled mmcv; sar-aircraft supplies only "
-                "NMS, RoIAlign and the focal loss."
+                "NMS, Soft-NMS, RoIAlign and the focal loss."
             )
 
         return missing
@@ -32,6 +33,35 @@ class _Extension(ModuleType):
     def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
         boxes = boxes.float() + boxes.new_tensor([0, 0, offset, offset])
         return torchvision.ops.nms(boxes, scores.float(), iou_threshold)
+
+    @staticmethod
+    def softnms(
+        boxes: Tensor,
+        scores: Tensor,
+        dets: Tensor,
+        iou_threshold: float,
+        sigma: float,
+        min_score: float,
+        method: int,
+        offset: int,
+    ) -> Tensor:
+        """Soft-NMS (Bodla et al. 2017). `method` 0 is plain, 1 is linear and 2 is Gaussian.
+
+        It writes the kept boxes and their new scores into `dets`, and gives their indices.
+        """
+        grown, scores = boxes.float() + boxes.new_tensor([0, 0, offset, offset]), scores.float()
+        left = torch.arange(len(boxes))
+        kept: list[int] = []
+        while len(left):
+            best = int(scores.argmax())
+            dets[len(kept), :4], dets[len(kept), 4] = boxes[left[best]], scores[best]
+            kept.append(int(left[best]))
+            overlaps = torchvision.ops.box_iou(grown[left[best], None], grown[left])[0].nan_to_num()
+            weights = torch.where(overlaps >= iou_threshold, method * (1 - overlaps), 1)
+            scores = scores * (torch.exp(-(overlaps**2) / sigma) if method == 2 else weights)
+            stays = (scores >= min_score) & (left != kept[-1])
+            left, scores = left[stays], scores[stays]
+        return torch.tensor(kept, dtype=torch.long)
 
 
 def _roi_align(

@@ -1,6 +1,7 @@
 """The images of one split, as a config names them and as one model reads them."""
 
 import copyreg
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from sar_aircraft.datasets.blocks import (
 from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.formats.reading import has_outlines
 from sar_aircraft.datasets.labels import LabelSet, Sample
+from sar_aircraft.datasets.selection import Selection, select_labels
 from sar_aircraft.datasets.splits import own_splits, training_pool
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.bands import BandChoice
@@ -43,9 +45,18 @@ def reading_once() -> Iterator[None]:
         _already_read.reset(token)
 
 
-def labels_at(root: str | Path, *, rotated: bool = False) -> LabelSet:
-    """A set's labels. With `rotated`, they are its rotated ones if it has any."""
+def labels_at(
+    root: str | Path, *, rotated: bool = False, selection: Selection | None = None
+) -> LabelSet:
+    """A set's labels, or those of them that a config selects.
+
+    With `rotated`, they are its rotated ones if it has any.
+    """
     known, path = _already_read.get({}), Path(root).expanduser().resolve()
+    if selection:
+        if (key := (path, rotated, json.dumps(selection, sort_keys=True))) not in known:
+            known[key] = select_labels(path, selection, lambda: labels_at(root, rotated=rotated))
+        return known[key]
     if (path, rotated) not in known:
         known[path, rotated] = labels = read_labels(Path(root), rotated=rotated, or_upright=True)
         if not has_outlines(labels):
@@ -80,6 +91,7 @@ class ImageSet:
         model_input: Mapping[str, Any],
         held_out: Mapping[str, Sequence[str]] | None = None,
         only: Sequence[str] | None = None,
+        selection: Selection | None = None,
         **reading: Any,
     ) -> "ImageSet":
         """Read the `images` entry that `prepare_config` gives a data set.
@@ -92,9 +104,10 @@ class ImageSet:
             held_out: For each split that was drawn from the training list, the names of its
                 images or blocks.
             only: The names of the split's images to keep. Defaults to all.
+            selection: The label files, images and classes that the config picks from the set.
             **reading: `pixel_values`, `bands`, `rotated`, `name`, `index` and `label_offset`.
         """
-        labels = labels_at(root, rotated=reading.get("rotated", False))
+        labels = labels_at(root, rotated=reading.get("rotated", False), selection=selection)
         splits = own_splits(labels)
         if held_out:
             pool = {sample.name: sample for sample in training_pool(labels)}

@@ -23,6 +23,7 @@ from sar_aircraft.datasets.ground import connected
 from sar_aircraft.datasets.labels import SPLITS, LabelSet, Sample
 from sar_aircraft.datasets.problems import Place, Problem
 from sar_aircraft.datasets.review import require_reviewed, reviewed_only
+from sar_aircraft.datasets.selection import SelectedLabels
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import content_key
 from sar_aircraft.imagery.bands import BandChoice
@@ -85,7 +86,11 @@ def make_splits(
     if twice := listed_twice(labels):
         raise UserError(f"{twice[0]} ({len(twice)} such images)")
     require_reviewed(labels)
-    given = {name: Split(name, _OWN, samples) for name, samples in own_splits(labels).items()}
+    chosen = labels.origins if isinstance(labels, SelectedLabels) else {}
+    given = {
+        name: Split(name, chosen.get(name, _OWN), samples)
+        for name, samples in own_splits(labels).items()
+    }
     if not given:
         raise UserError(f"{labels.root}: no image of its splits has any reviewed ground.")
     if "train" not in given or "val" in given:
@@ -293,6 +298,8 @@ def split_to_score(splits: Mapping[str, Split], wanted: str | None) -> Split:
         return splits["test"]
     if "val" in splits:
         origin = "the set has no test split; `train` chooses best.pth and the threshold on this one"
+        if splits["val"].origin != _OWN and not splits["val"].is_drawn:
+            origin = f"{splits['val'].origin}; {origin}"
         return Split("val", origin, splits["val"].samples)
     origin = "too few distinct images to hold any out: these scores say nothing about unseen data"
     return Split("train", origin, splits["train"].samples)

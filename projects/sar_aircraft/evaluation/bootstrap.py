@@ -7,6 +7,8 @@ import numpy as np
 from sar_aircraft.evaluation.scores import Matches
 
 DRAWS = 500
+FEWEST_PLACES = 10
+"""With fewer separate images than this, resampling them gives intervals that are far too narrow."""
 FIGURES = ("mAP50", "mAP75", "mAP50-95")
 _BORROWED_FREEDOM = 4
 

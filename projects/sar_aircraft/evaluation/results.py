@@ -11,6 +11,8 @@ from sar_aircraft.datasets.class_names import canonical_name
 from sar_aircraft.datasets.formats.coco import parse_json
 from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.datasets.problems import LabelError, Place, parse_number
+from sar_aircraft.errors import UserError
+from sar_aircraft.evaluation.peer_classes import given_ids, ids_by_place
 from sar_aircraft.structures.boxes import Detections, box_centres, box_sizes
 
 Record = dict[str, Any]
@@ -54,13 +56,23 @@ def coco_results(
 
 
 def read_results(
-    path: Path, samples: Sequence[Sample], classes: Sequence[str], category_ids: Mapping[str, int]
-) -> list[Detections]:
-    """By sample. Names of images and classes count before ids, which tools give as they please."""
+    path: Path,
+    samples: Sequence[Sample],
+    classes: Sequence[str],
+    category_ids: Mapping[str, int],
+    order: Sequence[str] = (),
+) -> tuple[list[Detections], dict[str, str]]:
+    """The detections by sample, and the class of each id if the file does not name its classes.
+
+    Names of images and classes count before ids, which tools give as they please. `order` has the
+    words of `--peer-classes`, and counts before the set's own `category_ids`.
+    """
     key, records = _records(path)
     scenes = _by_scene(samples)
     images = _image_index(list(scenes.values()), records)
-    labels = _class_index(classes, category_ids, records, Place(path))
+    ids = _class_ids(classes, category_ids, order, records, path)
+    names = ids or {name: name for name in classes}
+    labels = {key: classes.index(name) for key, name in names.items()}
     rows: list[list[list[float]]] = [[] for _ in scenes]
     for number, record in enumerate(records, 1):
         place = Place(path, part=f"result {number}")
@@ -80,7 +92,7 @@ def read_results(
     tables = (np.array(each).reshape(-1, _BOX_KEYS[key] + 2) for each in rows)
     found = [Detections.of(t[:, :-2], t[:, -2], t[:, -1].astype(np.int64)) for t in tables]
     in_scene = dict(zip(scenes, found, strict=True))
-    return [_on_its_ground(sample, in_scene[sample.scene_name]) for sample in samples]
+    return [_on_its_ground(sample, in_scene[sample.scene_name]) for sample in samples], ids
 
 
 def _by_scene(samples: Sequence[Sample]) -> dict[str, Sample]:
@@ -139,18 +151,20 @@ def _category(record: Record) -> str:
     return canonical_name(record.get("category", record["category_id"]))
 
 
-def _class_index(
-    classes: Sequence[str], category_ids: Mapping[str, int], records: list[Record], place: Place
-) -> dict[str, int]:
+def _class_ids(
+    classes: Sequence[str],
+    category_ids: Mapping[str, int],
+    order: Sequence[str],
+    records: list[Record],
+    path: Path,
+) -> dict[str, str]:
     if all("category" in record for record in records):
-        return {name: label for label, name in enumerate(classes)}
-    if category_ids:
-        return {str(number): classes.index(name) for name, number in category_ids.items()}
+        return {}
     used = set(map(_category, records))
-    if "0" not in used and str(len(classes)) not in used:
-        raise LabelError(
-            place,
-            f"its category_id could count {', '.join(classes)} from 0 or from 1. Add each "
-            "result's class name as `category`, or convert the data set to COCO.",
-        )
-    return {str(label + ("0" not in used)): label for label in range(len(classes))}
+    if not order:
+        own = {str(number): name for name, number in category_ids.items()}
+        return own or ids_by_place(classes, used, path)
+    ids = given_ids(order, used, path)
+    if unknown := [name for name in ids.values() if name not in classes]:
+        raise UserError(f"--peer-classes {unknown[0]}: the classes are {', '.join(classes)}.")
+    return ids

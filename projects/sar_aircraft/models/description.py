@@ -39,6 +39,8 @@ _FREE_KEYS = (
     "batch_augments",
 )
 _USUAL_SIDE = 640
+TEST_STEPS = "test_steps"
+"""The key of `test_cfg` that lists the config's own transforms of test images."""
 
 
 def nested_dicts(value: Any) -> Iterator[dict[str, Any]]:
@@ -107,6 +109,11 @@ def build_stored_model(
     description: dict[str, Any], source: object, vouched: Collection[str] = ()
 ) -> nn.Module:
     """Build a description from a file that anyone may have written, if its types are known."""
+    if steps := (description.get("test_cfg") or {}).get(TEST_STEPS):
+        raise UserError(
+            f"{source}: its images must go through {', '.join(steps)}, which only `train`, `test` "
+            "and `compare` run. Use `test --out`, or apply that to the files and train without it."
+        )
     for part in nested_dicts(description):
         part.pop("init_cfg", None)
         require_known(part, source, vouched)

@@ -32,11 +32,13 @@ from sar_aircraft.datasets.splits import make_splits, split_to_score
 from sar_aircraft.engine.config import config_from
 from sar_aircraft.engine.device import using_device
 from sar_aircraft.errors import UserError
-from sar_aircraft.evaluation.bootstrap import DRAWS, draw_scores
+from sar_aircraft.evaluation.bootstrap import DRAWS, FEWEST_PLACES, draw_scores
+from sar_aircraft.evaluation.peer_classes import as_text, require_likely_order
 from sar_aircraft.evaluation.results import read_results
-from sar_aircraft.evaluation.scores import Matches
+from sar_aircraft.evaluation.scores import Matches, confusion_matrix
 from sar_aircraft.files import atomic_write_text, content_key
 from sar_aircraft.models.description import is_rotated
+from sar_aircraft.structures.boxes import Detections
 
 
 class _Scorer:
@@ -52,13 +54,29 @@ class _Scorer:
         self._truths = [sample.truth(classes, data.rotated) for sample in samples]
         self._seen = seen_regions(trained, samples, data.bands)
         self._groups = group_numbers(len(samples), find_links(samples))
+        self.places = len({*self._groups[[not truth.crowd.all() for truth in self._truths]]})
+        """The number of images with objects, where those that overlap count as one."""
 
-    def entry(self, name: str, files: Sequence[Path], cost: Mapping[str, Any]) -> Entry:
-        found = (read_results(f, self.split.samples, self.classes, self._ids) for f in files)
+    def read(
+        self, file: Path, order: Sequence[str] = (), say: Callable[[str], None] = print
+    ) -> list[Detections]:
+        found, ids = read_results(file, self.split.samples, self.classes, self._ids, order)
+        if ids and not order:
+            counts = confusion_matrix(self._truths, found, len(self.classes), 0)[:-1, :-1]
+            is_guess = not self.data.labels.declared_classes
+            require_likely_order(ids, counts, self.classes, file, is_guess=is_guess)
+        if ids:
+            say(f"{file}: its category_id is read as {as_text(ids)}")
+        return found
+
+    def entry(
+        self, name: str, found: Sequence[Sequence[Detections]], cost: Mapping[str, Any]
+    ) -> Entry:
+        """`found` is by seed, and then by image."""
         seeds = [Matches.of(self._truths, each, self.classes) for each in found]
         unseen = [matches.inside_and_outside(self._seen, 0)[1] for matches in seeds]
         scores = [matches.scores(0) for matches in seeds]
-        return Entry(name, scores, unseen, draw_scores(seeds, self._groups), cost)
+        return Entry(name, scores, unseen, draw_scores(seeds, self._groups), self.places, cost)
 
 
 def compare(
@@ -67,6 +85,7 @@ def compare(
     conditions: Conditions,
     folder: Path,
     *,
+    peer_classes: Sequence[str] = (),
     split: str | None = None,
     rotated: bool = False,
     jobs: int = 1,
@@ -78,6 +97,9 @@ def compare(
     if ray and device not in ("auto", "cpu"):
         raise UserError(f"--device {device}: Ray chooses each run's GPU. Give auto or cpu.")
     configs = load_configs(names, conditions)
+    for name, cfg in configs.items():
+        for line in cfg.get("changes", ()):
+            say(f"Changed in {name}: {line}")
     kinds = {is_rotated(cfg.model) for cfg in configs.values()} or {rotated}
     if len(kinds) > 1:
         raise UserError(
@@ -88,7 +110,9 @@ def compare(
     # Before the training, so that a faulty file costs no hours.
     others = {
         key: [
-            scorer.entry(name, [file_for_set(file, key) for file in files], {})
+            scorer.entry(
+                name, [scorer.read(file_for_set(f, key), peer_classes, say) for f in files], {}
+            )
             for name, files in peers.items()
         ]
         for key, scorer in scorers.items()
@@ -117,7 +141,7 @@ def compare(
         entries, texts = {}, {}
         for key, scorer in scorers.items():
             entries[key] = [
-                scorer.entry(name, [run.results(key) for run in done[name]], cost)
+                scorer.entry(name, [scorer.read(run.results(key)) for run in done[name]], cost)
                 for name, cost in measure_costs(trained, scorer.data, scorer.split.samples).items()
             ] + others[key]
             if entries[key]:
@@ -174,6 +198,11 @@ def _method(cfg: Config | None, scorer: _Scorer, entry: Entry) -> str:
         f"± is the standard deviation over seeds. Intervals come from {DRAWS} resamplings of the "
         "images, and from the spread of the seeds where there are several.",
     ]
+    if scorer.places < FEWEST_PLACES:
+        lines[1] = (
+            "± is the standard deviation over seeds. There are no intervals, as those take "
+            f"{FEWEST_PLACES} images with objects that do not overlap, and it has {scorer.places}."
+        )
     if cfg:
         minutes = cfg.train_cfg.get("minutes")
         budget = f"{minutes:g} minutes" if minutes else f"{cfg.train_cfg.get('max_epochs')} epochs"

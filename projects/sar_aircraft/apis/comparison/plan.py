@@ -109,9 +109,9 @@ def plan_runs(
     for seed in dict.fromkeys(seeds):
         for name, cfg in configs.items():
             cfg.randomness.seed = seed
-            texts[Run(name, seed, folder.absolute() / name / f"seed{seed}", split)] = config_text(
-                cfg.to_dict()
-            )
+            settings = {key: value for key, value in cfg.to_dict().items() if key != "changes"}
+            run = Run(name, seed, folder.absolute() / name / f"seed{seed}", split)
+            texts[run] = config_text(settings)
     for run, text in texts.items():
         if any(run.folder.glob("*.pth")) and (
             not run.config.exists() or run.config.read_text(encoding="utf-8") != text

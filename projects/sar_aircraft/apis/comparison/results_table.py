@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sar_aircraft.evaluation import plots
-from sar_aircraft.evaluation.bootstrap import FIGURES, interval, seed_errors
+from sar_aircraft.evaluation.bootstrap import FEWEST_PLACES, FIGURES, interval, seed_errors
 from sar_aircraft.evaluation.scores import Scores
 from sar_aircraft.evaluation.tables import as_csv, as_latex, as_markdown, figure_text
 from sar_aircraft.files import atomic_write_text
@@ -24,6 +24,8 @@ class Entry:
     unseen: Sequence[Scores]
     """By seed, on the objects that no training image shows."""
     draws: Mapping[str, np.ndarray]
+    places: int
+    """The number of scored images with objects, where those that overlap count as one."""
     cost: Mapping[str, Any] = field(default_factory=dict)
 
     def values(self, figure: str) -> list[float]:
@@ -48,16 +50,27 @@ def _plain(value: float, form: str) -> Cell:
     return Cell(figure_text(value, form), {"": value})
 
 
-def _range(draws: np.ndarray) -> Cell:
-    low, high = interval(draws.clip(0, 1))
-    return Cell(f"{figure_text(low)} to {figure_text(high)}", {" low": low, " high": high})
+def _interval(entry: Entry, draws: np.ndarray) -> tuple[float, float]:
+    return interval(draws) if entry.places >= FEWEST_PLACES else (math.nan, math.nan)
+
+
+def _range(entry: Entry, figure: str) -> Cell:
+    low, high = _interval(entry, entry.draws[figure].clip(0, 1))
+    text = "-" if math.isnan(low) else f"{low:.3f} to {high:.3f}"
+    return Cell(text, {" low": low, " high": high})
 
 
 def _gain(entry: Entry, first: Entry, figure: str) -> Cell:
     gain = float(np.mean(entry.values(figure)) - np.mean(first.values(figure)))
-    low, high = interval((entry.draws[figure] - first.draws[figure]).clip(-1, 1))
+    low, high = _interval(entry, (entry.draws[figure] - first.draws[figure]).clip(-1, 1))
     verdict = "better" if low > 0 else "worse" if high < 0 else "within noise"
-    text = f"{gain:+.3f} ({low:+.3f} to {high:+.3f}), {verdict}"
+    if math.isnan(low):
+        verdict = "too few images to say"
+    elif min(len(entry.seeds), len(first.seeds)) == 1 and verdict != "within noise":
+        # The interval then leaves out how much another seed would differ.
+        verdict = "too few seeds to say"
+    bounds = "" if math.isnan(low) else f" ({low:+.3f} to {high:+.3f})"
+    text = f"{gain:+.3f}{bounds}, {verdict}"
     numbers: dict[str, float | str] = {"": gain, " low": low, " high": high, " verdict": verdict}
     return Cell("", dict.fromkeys(numbers, math.nan)) if entry is first else Cell(text, numbers)
 
@@ -67,7 +80,7 @@ def _by_class(entry: Entry) -> dict[str, Cell]:
     names = (f"{name} AP50" for name in entry.seeds[0].classes)
     cells = {name: _plain(value, ".3f") for name, value in zip(names, ap50, strict=True)}
     cells["mAP50"] = _mean(entry.values("mAP50"))
-    cells["mAP50, 95%"] = _range(entry.draws["mAP50"])
+    cells["mAP50, 95%"] = _range(entry, "mAP50")
     return cells | {"mAP50 unseen": _mean([scores.summary()["mAP50"] for scores in entry.unseen])}
 
 
@@ -75,7 +88,7 @@ def _with_costs(entry: Entry) -> dict[str, Cell]:
     keys = ("parameters", "gflops", "milliseconds")
     parameters, gflops, milliseconds = (entry.cost.get(key, math.nan) for key in keys)
     return {figure: _mean(entry.values(figure)) for figure in FIGURES} | {
-        "mAP50-95, 95%": _range(entry.draws["mAP50-95"]),
+        "mAP50-95, 95%": _range(entry, "mAP50-95"),
         "Parameters (M)": _plain(parameters / 1e6, ".2f"),
         "GFLOPs": _plain(gflops, ".1f"),
         "FPS": _plain(1000 / milliseconds, ".1f"),

@@ -22,11 +22,18 @@ class BalancedYOLOv5Head(YOLOv5Head):
     """YOLOv5's head, whose loss weights follow the class count and input size that it meets.
 
     mmyolo's configs work these factors out when parsed, so they go stale on other data. Here a
-    config's weights are those for 80 classes at 640 px. Its NMS is weighted, as in the paper.
-    It takes `YOLOv5Head`'s arguments.
+    config's weights are those for 80 classes at 640 px. It takes `YOLOv5Head`'s arguments.
+
+    Its NMS is weighted, as in the paper. It is mmyolo's if `test_cfg.box_voting` is False, or if
+    `test_cfg.nms` asks for more than plain NMS.
     """
 
-    box_voting = True
+    @property
+    def box_voting(self) -> bool:
+        test_cfg = self.test_cfg or {}
+        nms = {"type": "nms", **(test_cfg.get("nms") or {})}
+        is_plain = nms["type"] == "nms" and nms.keys() == {"type", "iou_threshold"}
+        return is_plain and test_cfg.get("box_voting", True)
 
     def special_init(self) -> None:
         # With one class mmyolo prints a notice, which would land in `info --json`'s output.
@@ -55,9 +62,9 @@ class BalancedYOLOv5Head(YOLOv5Head):
     def _bbox_post_process(
         self, results: InstanceData, cfg: Any, with_nms: bool = True, **options: Any
     ) -> InstanceData:
+        if not (with_nms and self.box_voting):
+            return super()._bbox_post_process(results, cfg, with_nms=with_nms, **options)
         results = super()._bbox_post_process(results, cfg, with_nms=False, **options)
-        if not with_nms:
-            return results
         parts = (results.bboxes, results.scores, results.labels)
         found = weighted_nms(Detections(*(p.cpu().numpy() for p in parts)), cfg.nms.iou_threshold)
         return to_instances(found)[: cfg.max_per_img].to(results.bboxes.device)
