@@ -13,7 +13,7 @@ from shapely.affinity import translate
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.gdal import GDAL_ERRORS
 from sar_aircraft.imagery.georeference import Georeference, pixel_grid
-from sar_aircraft.imagery.products import open_raster
+from sar_aircraft.imagery.products import Product, open_raster
 
 _MOST_STEPS = 30
 _CLOSE_ENOUGH = 1e-4
@@ -29,7 +29,7 @@ class SceneMap:
         self._places = georeference.lonlat(self._grid)
 
     @classmethod
-    def of(cls, image: Path) -> "SceneMap | None":
+    def of(cls, image: Path | Product) -> "SceneMap | None":
         """None for an image with no georeferencing."""
         with closing(open_raster(image)) as raster:
             if (georeference := raster.georeference()) is None:

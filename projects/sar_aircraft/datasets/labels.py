@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from sar_aircraft.rotated import enclosing_box, envelopes, from_upright
 
 if TYPE_CHECKING:
     from shapely import Geometry
+
+    from sar_aircraft.imagery.products import Product
 
 Box = tuple[float, float, float, float]
 Polygon = tuple[float, ...]
@@ -28,6 +30,10 @@ UNLISTED = "unlisted"
 """Stands for a split where images have labels but no list names them. Training leaves them out."""
 KEPT_FILE = "sar-aircraft-kept.json"
 """Where `data convert` keeps what a format has no place for."""
+IGNORED_NAMES = ("__ignore__", "DontCare", "ignored regions")
+"""labelme's, KITTI's and VisDrone's names for ground that is neither taught nor scored."""
+BACKGROUND_NAME = "_background_"
+"""labelme's name for ground that holds no object."""
 ACCEPTED, REJECTED, UNREVIEWED = "accepted", "rejected", "unreviewed"
 """The values of an object's `review` field."""
 ANY_CLASS = -1
@@ -79,6 +85,7 @@ class Sample:
     name: str
     """Unique in its data set, and the same wherever the folder lies."""
     image: Path
+    """A file on disk. For a product, it is the zip or the file of the first band."""
     width: int
     height: int
     objects: tuple[LabelledObject, ...]
@@ -92,6 +99,18 @@ class Sample:
     reviewed_area: "Geometry | None" = None
     """In pixels: where the labels are complete. None stands for the whole image."""
     block: Block | None = None
+    product: "Product | None" = None
+    """Set where the scene is more than an image file."""
+
+    @property
+    def scene(self) -> "Path | Product":
+        """The whole scene with all its bands, as `detect` opens it."""
+        return self.product or self.image
+
+    @property
+    def path(self) -> Path:
+        """The file or the folder by which labels know the scene."""
+        return self.product.path if self.product else self.image
 
     @property
     def proposals(self) -> int:
@@ -114,11 +133,12 @@ class Sample:
         return (self.block.left, self.block.top) if self.block else (0, 0)
 
     @property
-    def source(self) -> Path | Window:
+    def source(self) -> "Path | Product | Window":
         """What training and scoring read. Ground that was not reviewed is black in it."""
         if self.reviewed_area is None:
-            return self.image
-        return Window(self.image, *self.origin, self.width, self.height, self.reviewed_area)
+            return self.scene
+        scene = cast(Path, self.scene)  # A window only opens its scene, and calls `stat` on it.
+        return Window(scene, *self.origin, self.width, self.height, self.reviewed_area)
 
     @property
     def boxes(self) -> np.ndarray:
@@ -160,6 +180,8 @@ class LabelSet:
     missing_images: list[tuple[Place, Path]] = field(default_factory=list)
     first_uses: dict[str, Place] = field(default_factory=dict)
     """Where each class first appears."""
+    ignored: dict[str, Place] = field(default_factory=dict)
+    """The same for each of `IGNORED_NAMES`."""
     orientations: dict[Path, int] = field(default_factory=dict)
     """The EXIF orientation of each image whose labels were turned into stored pixels."""
 
@@ -189,6 +211,7 @@ class LabelSet:
         self.problems.append(Problem(place, text, is_error=True))
 
     def declare(self, names: Iterable[str]) -> None:
+        names = (name for name in names if name not in (*IGNORED_NAMES, BACKGROUND_NAME))
         self.declared_classes = tuple(dict.fromkeys((*self.declared_classes, *names)))
 
     @contextmanager
@@ -211,12 +234,12 @@ class LabelSet:
 
     def require_no_errors(self) -> None:
         if errors := [problem for problem in self.problems if problem.is_error]:
-            more = f" `sar-aircraft data check` lists {len(errors) - 1} more." * (len(errors) > 1)
+            more = f" `sar-aircraft data check` lists {len(errors) - 1} more." if errors[1:] else ""
             raise UserError(f"{errors[0]}{more}")
 
     def shown_notes(self, most: int = 10) -> list[str]:
         more = len(self.problems) - most
-        rest = [f"...and {more} more, which `sar-aircraft data check` lists."] * (more > 0)
+        rest = [f"...and {more} more, which `sar-aircraft data check` lists."] if more > 0 else []
         return [*map(str, self.problems[:most]), *rest]
 
     def classes_seen(self) -> set[str]:

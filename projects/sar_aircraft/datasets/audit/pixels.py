@@ -50,7 +50,7 @@ def pixel_links(
 
     def hashed(index: int) -> ImageHashes:
         sample = samples[index]
-        with open_grey(sample.source if sample.block else sample.image, bands) as scene:
+        with open_grey(sample.source if sample.block else sample.scene, bands) as scene:
             return hash_image(scene, spacing)
 
     # Each thread holds several copies of an image, or of a band of a large one, in floats.

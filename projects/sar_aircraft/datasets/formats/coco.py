@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 Record = dict[str, Any]
 
 _LISTS = ("images", "annotations", "categories")
-_REVIEW_VERSION = 1
+_REVIEW_VERSION = 2
 _IMAGE_KEYS = ("id", "file_name", "width", "height")
 _OBJECT_KEYS = ("id", "image_id", "category_id", "bbox", "iscrowd")
 _BETWEEN_RECORDS = re.compile(r"[\s,]*")
@@ -157,6 +157,10 @@ def _listed_images(
     if info.get("review_version", 0) > _REVIEW_VERSION:
         raise LabelError(Place(path), "written by a later release. Upgrade sar-aircraft.")
     objects, rejected = defaultdict(list), defaultdict(list)
+    if masks := _masks_marked_as_crowds(document["annotations"]):
+        labels.note(Place(path), f"{len(masks)} masks have iscrowd 1, and count as single objects.")
+    for record in masks:
+        record["iscrowd"] = 0
     for place, record in _placed_records(path, text, document, "annotations"):
         with labels.going_on():
             if (image_id := str(record.get("image_id"))) not in image_ids:
@@ -176,14 +180,17 @@ def _listed_images(
         fields["hard_negatives"] = (*listed, *rejected[str(record["id"])])
         proposals = [found.unreviewed for _, found in objects[str(record["id"])]]
         only_proposals = bool(proposals) and all(proposals) and not fields["hard_negatives"]
-        if is_unfinished and not (proposals or fields["hard_negatives"]):
+        if "reviewed_area" in record:
+            area, searched = _area(record["reviewed_area"], place), record.get("searched_area")
+            fields["reviewed_area"] = area & _area(searched, place) if searched else area
+        elif is_unfinished and not (proposals or fields["hard_negatives"]):
             # Only the model says that this image is empty.
             fields["reviewed_area"] = _area({"type": "Polygon", "coordinates": []}, place)
         elif record.get("searched_area") and not only_proposals:
             # Nobody was shown the ground that `detect` did not search.
             fields["reviewed_area"] = _area(record["searched_area"], place)
         used = ("hard_negatives",) if only_proposals else ("hard_negatives", "searched_area")
-        fields["extras"] = _extras(record, (*_IMAGE_KEYS, *used))
+        fields["extras"] = _extras(record, (*_IMAGE_KEYS, *used, "reviewed_area"))
         yield ListedImage(
             place,
             record["file_name"].strip(),
@@ -193,12 +200,29 @@ def _listed_images(
         )
 
 
+def _masks_marked_as_crowds(records: list[Record]) -> list[Record]:
+    """In COCO only a crowd is a run-length mask, so CVAT and others mark every mask as one.
+
+    CVAT gives each record `attributes`. Another tool's file shows it by having nothing but crowds.
+    """
+    masks = [r for r in records if _is_crowd(r) and isinstance(r.get("segmentation"), dict)]
+    if len(masks) < len(records):
+        masks = [record for record in masks if isinstance(record.get("attributes"), dict)]
+    return [record for record in masks if not (record.get("attributes") or {}).get("is_crowd")]
+
+
+def _is_crowd(record: Record) -> bool:
+    return record.get("iscrowd") in (1, "1")
+
+
 def _area(geometry: Record, place: Place) -> "shapely.Geometry":
     import shapely
 
     area = shapely.from_geojson(json.dumps(geometry), on_invalid="ignore")
     if not isinstance(area, shapely.Polygon | shapely.MultiPolygon):
-        raise LabelError(place, "its searched_area is no GeoJSON polygon. Mend or remove it.")
+        raise LabelError(
+            place, "its searched or reviewed area is no GeoJSON polygon. Mend or remove it."
+        )
     return shapely.make_valid(area, method="structure")
 
 
@@ -263,7 +287,9 @@ def _object(record: Record, names: dict[str, str], place: Place) -> LabelledObje
     if (name := names.get(category := str(record.get("category_id")))) is None:
         raise LabelError(place, f"category_id {category} is not among the categories.")
     x, y, width, height = _numbers_of_box(record.get("bbox"), place)
-    understood: tuple[str, ...] = _OBJECT_KEYS + ("review",) * (record.get("review") == UNREVIEWED)
+    understood: tuple[str, ...] = _OBJECT_KEYS
+    if record.get("review") == UNREVIEWED:
+        understood += ("review",)
     outline: tuple[tuple[float, ...], ...] = ()
     parts = record.get("segmentation")
     if isinstance(parts, list) and all(
@@ -274,7 +300,7 @@ def _object(record: Record, names: dict[str, str], place: Place) -> LabelledObje
     if record.get("area") == width * height:
         understood += ("area",)
     box = x, y, round(x + width, 9), round(y + height, 9)
-    found = LabelledObject(name, box, record.get("iscrowd") in (1, "1"), outline)
+    found = LabelledObject(name, box, _is_crowd(record), outline)
     attributes = record.get("attributes")
     if (
         isinstance(attributes, dict)

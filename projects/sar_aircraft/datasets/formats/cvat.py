@@ -8,7 +8,7 @@ from typing import Any
 
 from sar_aircraft.datasets.class_names import canonical_name
 from sar_aircraft.datasets.formats.coco import expecting, parse_json
-from sar_aircraft.datasets.formats.layout import Layout, read_start
+from sar_aircraft.datasets.formats.layout import Layout, file_holds, read_start
 from sar_aircraft.datasets.formats.listings import ListedImage, read_listings
 from sar_aircraft.datasets.formats.samples import Placed, rotated_about_centre
 from sar_aircraft.datasets.formats.xml import Element, parse_xml
@@ -16,25 +16,21 @@ from sar_aircraft.datasets.labels import LabelledObject, LabelSet, outlined
 from sar_aircraft.datasets.problems import LabelError, Place, parse_number
 
 _XML_START = re.compile(r"<annotations>\s*<(version|meta|image)\b")
-_DATUMARO_START = re.compile(r'"categories"\s*:\s*\{\s*"(label|points|mask)"|"dm_format_version"')
+_DATUMARO_KEY = re.compile(rb'"categories"\s*:\s*\{\s*"(label|points|mask)"|"dm_format_version"')
 _WITHOUT_AREA = ("points", "polyline", "skeleton")
 
 
-def _find(layout: Layout, suffix: str, start: re.Pattern[str]) -> list[Path]:
-    return [
-        path
-        for paths in layout.candidates(suffix).values()
-        for path in paths
-        if not layout.has_image_named(path.stem) and start.search(read_start(path))
-    ]
+def _listings(layout: Layout, suffix: str) -> Iterator[Path]:
+    paths = (path for paths in layout.candidates(suffix).values() for path in paths)
+    return (path for path in paths if not layout.has_image_named(path.stem))
 
 
 def find_xml(layout: Layout) -> list[Path]:
-    return _find(layout, ".xml", _XML_START)
+    return [path for path in _listings(layout, ".xml") if _XML_START.search(read_start(path))]
 
 
 def find_datumaro(layout: Layout) -> list[Path]:
-    return _find(layout, ".json", _DATUMARO_START)
+    return [path for path in _listings(layout, ".json") if file_holds(path, _DATUMARO_KEY)]
 
 
 def read_xml(layout: Layout, files: list[Path]) -> LabelSet:

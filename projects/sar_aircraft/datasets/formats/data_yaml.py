@@ -12,7 +12,6 @@ from sar_aircraft.datasets.formats.layout import Layout, read_lines, read_start,
 from sar_aircraft.datasets.labels import LabelSet
 from sar_aircraft.datasets.problems import Place
 from sar_aircraft.errors import UserError
-from sar_aircraft.imagery.raster import IMAGE_SUFFIXES
 
 MOST_UNNAMED_CLASSES = 10_000
 
@@ -151,7 +150,8 @@ class DataYaml:
 
     def _images_in(self, source: Path) -> Iterator[Path]:
         if not source.is_file():
-            yield from sorted(Layout(source).files(*IMAGE_SUFFIXES))
+            folders = Layout(source).images.values()
+            yield from sorted(p for stems in folders for paths in stems.values() for p in paths)
             yield from (image for image in self._missing.values() if image.is_relative_to(source))
             return
         for place, line in read_lines(source):

@@ -13,6 +13,7 @@ from sar_aircraft.datasets.formats.samples import add_sample, open_sample
 from sar_aircraft.datasets.labels import LabelledObject, LabelSet, Sample
 from sar_aircraft.datasets.problems import Place
 from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.gdal import IMAGE_SUFFIXES
 from sar_aircraft.imagery.model_input import ModelInput, is_grey
 
 
@@ -22,7 +23,7 @@ def class_folders(layout: Layout) -> dict[Path, str]:
         folder: [
             p for p in layout.parts(folder) if not (IMAGE_FOLDER.fullmatch(p) or is_split_name(p))
         ]
-        for folder in layout.images
+        for folder in dict.fromkeys(image.parent for image in layout.files(*IMAGE_SUFFIXES))
     }
     names = {folder: parts for folder, parts in names.items() if parts}
     # An archive often unpacks into one more folder, which all share.
@@ -66,11 +67,11 @@ def write(output: Output) -> None:
     for split, stem, sample in output.each():
         if not sample.has_image:
             raise UserError(f"{sample.image} is missing, and class folders hold only images.")
-        top = f"{split}/" * has_splits
+        top = f"{split}/" if has_splits else ""
         if is_chip(sample):
             output.place_image(sample, f"{top}{folders[sample.objects[0].name]}/{stem}")
             continue
-        pixels = ModelInput(1 if is_grey(sample.image) else 3, scale=1).load(sample.image)
+        pixels = ModelInput(1 if is_grey(sample.image) else 3, scale=1).load(sample.scene)
         for number, found in enumerate(sample.objects, 1):
             x1, y1, x2, y2 = (max(0, side) for side in found.box)
             chip = pixels[int(y1) : math.ceil(y2), int(x1) : math.ceil(x2)]

@@ -48,7 +48,7 @@ def keep_differences(
     """Write what `written` lacks of the `originals`, by their new names. Gives how much of what."""
     images, counts = {}, Counter[str]()
     for sample in written.samples:
-        original, entry = originals[sample.image.stem], dict[str, Any]()
+        original, entry = originals[sample.path.stem], dict[str, Any]()
         if original.coco_id not in (None, sample.coco_id):
             entry["coco_id"] = original.coco_id
         if original.extras and original.extras != sample.extras:
@@ -67,7 +67,7 @@ def keep_differences(
         if objects := {key: listed for key, listed in changes.items() if any(listed)}:
             entry["objects"] = objects
         if entry:
-            images[sample.image.stem] = entry
+            images[sample.path.stem] = entry
     whole_set = {
         "classes": source.declared_classes if written.classes() != classes else (),
         "coco_category_ids": {} if written.coco_category_ids else source.coco_category_ids,
@@ -106,7 +106,7 @@ def read_kept(root: Path) -> dict[str, Any]:
 def restore(labels: LabelSet, kept: dict[str, Any]) -> None:
     images, classes = kept.get("images", {}), kept.get("classes", ())
     for samples in labels.splits.values():
-        samples[:] = [_restored(s, images.get(s.image.stem, {})) for s in samples]
+        samples[:] = [_restored(s, images.get(s.path.stem, {})) for s in samples]
     if not labels.declared_classes and labels.classes_seen() <= set(classes):
         labels.declared_classes = tuple(classes)
     labels.coco_category_ids = labels.coco_category_ids or kept.get("coco_category_ids", {})

@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cache, cached_property
@@ -17,10 +18,14 @@ from sar_aircraft.datasets.formats.naming import (
     split_named_in,
 )
 from sar_aircraft.datasets.problems import LabelError, Place
+from sar_aircraft.imagery.products import Product, products_in
 from sar_aircraft.imagery.raster import IMAGE_SUFFIXES
+from sar_aircraft.imagery.signature import is_drawn_by_us
 
 # Beyond this, only the images in a folder of the same name or parent are compared.
 _MANY_NAMESAKES = 16
+# Such files are never part of a scene, and are too many to offer to the readers of products.
+_PLAIN_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".txt", ".xml", ".json")
 
 
 def read_text(path: Path) -> str:
@@ -43,6 +48,11 @@ def read_start(path: Path, count: int = 4096) -> str:
             return file.read(count).decode("utf-8-sig", "replace").replace("\r", "\n").strip()
     except OSError:
         return "\0"
+
+
+def file_holds(path: Path, pattern: re.Pattern[bytes]) -> bool:
+    """For JSON, whose keys may come in any order, so that its start does not tell its format."""
+    return path.is_file() and bool(pattern.search(path.read_bytes()))
 
 
 def listed_stem(line: str) -> str:
@@ -70,7 +80,9 @@ class Layout:
         self.kept_images: Container[str] = ()
         """The images that `data convert` kept fields for. Their labels are in stored pixels."""
         self.images: dict[Path, dict[str, list[Path]]] = {}
-        """By folder, then by name without the extension."""
+        """By folder, then by name without the extension. A product is listed by its path."""
+        self.products: dict[Path, Product] = {}
+        """The scenes that are more than an image file, by their paths."""
         self.folders: list[Path] = []
         self._by_suffix: dict[str, dict[Path, list[Path]]] = defaultdict(dict)
         self.words: Callable[[Path], tuple[str, ...]] = cache(lambda p: path_words(self.parts(p)))
@@ -86,14 +98,33 @@ class Layout:
                 if not name.startswith((".", "__MACOSX"))
                 and not real.is_relative_to((here / name).resolve())
             )
-            for name in sorted(names):
-                if name.startswith("."):
-                    continue
+            names = sorted(name for name in names if not name.startswith("."))
+            for name in names:
                 path = here / name
                 suffix = path.suffix.lower()
                 self._by_suffix[suffix].setdefault(here, []).append(path)
                 if suffix in IMAGE_SUFFIXES:
                     self.images.setdefault(here, {}).setdefault(path.stem, []).append(path)
+            offered = [name for name in names if not name.lower().endswith(_PLAIN_SUFFIXES)]
+            for product in products_in(here, [*offered, *subfolders]):
+                is_picture = product.path.suffix.lower() in IMAGE_SUFFIXES
+                if len(product.images) > (1 if is_picture else 0) and product.path.exists():
+                    self.products[product.path] = product
+            # A product's own folders hold metadata and previews, which are no labels or images.
+            subfolders[:] = [
+                n for n in subfolders if self.products.keys().isdisjoint((here, here / n))
+            ]
+        self._list_products()
+
+    def _list_products(self) -> None:
+        """A product gives way to a TIFF of its name, which somebody made from it to label."""
+        paths = [path for path in self.products if path.suffix.lower() not in IMAGE_SUFFIXES]
+        stems = {path.stem for path in paths}
+        namesakes = [path for path in self.files(".tif", ".tiff") if path.stem in stems]
+        taken = {path.stem for path in namesakes if not is_drawn_by_us(path)}
+        for path in (path for path in paths if path.stem not in taken):
+            folder = path if path == self.root else path.parent
+            self.images.setdefault(folder, {}).setdefault(path.stem, []).append(path)
 
     def files(self, *suffixes: str) -> list[Path]:
         return [p for suffix in suffixes for ps in self._by_suffix[suffix].values() for p in ps]
@@ -135,8 +166,12 @@ class Layout:
 
     def _stem_and_suffix(self, name: str) -> tuple[str, str]:
         stem, _, ending = name.rpartition(".")
-        has_suffix = f".{ending}" in IMAGE_SUFFIXES and stem in self._index
+        has_suffix = f".{ending}" in self._suffixes and stem in self._index
         return (stem, f".{ending}") if has_suffix else (name, "")
+
+    @cached_property
+    def _suffixes(self) -> frozenset[str]:
+        return IMAGE_SUFFIXES | {path.suffix.lower() for path in self.products}
 
     def find_image(
         self, name: str, near: Path, place: Place, *, in_any_split: bool = False
@@ -177,7 +212,9 @@ class Layout:
         elif len(found) > _MANY_NAMESAKES:
             keys = (stem, near.name.casefold()), (stem, near.parent)
             found = next(filter(None, map(self._index.get, keys)), found)
-        return [image for image in found if image.suffix.lower() == suffix] or found
+        # A label that fits both a product and a picture was drawn on the picture.
+        suffixes = {suffix} if suffix else IMAGE_SUFFIXES
+        return [image for image in found if image.suffix.lower() in suffixes] or found
 
     @cached_property
     def _index(self) -> dict[object, list[Path]]:

@@ -13,6 +13,7 @@ from sar_aircraft.datasets.class_names import AIRCRAFT_TYPES
 from sar_aircraft.datasets.formats.exif import with_orientation_reset
 from sar_aircraft.datasets.labels import LabelledObject, LabelSet, Polygon, Sample, box_corners
 from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.side_cars import side_car_names
 from sar_aircraft.rotated import corners_of, enclosing_box
 
 
@@ -55,40 +56,52 @@ class Output:
 
     def each(self) -> Iterator[tuple[str, str, Sample]]:
         """Each split, new name without extension, and sample. No names differ by case alone."""
-        uses = Counter(sample.image.stem.casefold() for sample in self.labels.samples)
+        uses = Counter(sample.path.stem.casefold() for sample in self.labels.samples)
         taken = set()
         for split, samples in self.labels.splits.items():
             for sample in samples:
                 whole_path = "_".join(PurePosixPath(sample.name).with_suffix("").parts)
-                is_unique = uses[sample.image.stem.casefold()] == 1
-                stem = file_name_for(sample.image.stem if is_unique else whole_path)
+                is_unique = uses[sample.path.stem.casefold()] == 1
+                stem = file_name_for(sample.path.stem if is_unique else whole_path)
                 while stem.casefold() in taken:
                     stem += "_"
                 taken.add(stem.casefold())
                 yield split, stem, sample
 
     def place_image(self, sample: Sample, without_suffix: str) -> str:
-        """Copy an image, with the side-car files that georeference it, and give its new path.
+        """Copy an image or a product, with its side-car files, and give its new path."""
+        target = self.folder / without_suffix
+        self.written[target.name] = sample
+        sources = [sample.path]
+        if sample.product and sample.path in sample.product.images:
+            sources = list(sample.product.images)
+        elif sample.product:
+            sources += [
+                path for path in sample.product.metadata if path.parent == sample.path.parent
+            ]
+        # Files whose names differ in polarisation all get the prefix that the first one gets.
+        prefix = target.name.removesuffix(sample.path.stem)
+        for source in sources if sample.has_image else ():
+            stem = target.name if source.stem == sample.path.stem else prefix + source.stem
+            target.parent.mkdir(parents=True, exist_ok=True)
+            for name in (source.name, *side_car_names(source)):
+                ending = name.removeprefix(source.stem)
+                self._copy(source.with_name(name), target.with_name(stem + ending))
+        return without_suffix + sample.path.suffix
 
-        Labels are written in stored pixels. A JPEG's EXIF orientation is therefore reset, so that
-        tools that apply it and tools that ignore it both see the labels in the right place.
+    def _copy(self, source: Path, target: Path) -> None:
+        """Labels are written in stored pixels, so a JPEG's EXIF orientation is reset.
+
+        Tools that apply it and tools that ignore it then both see the labels in the right place.
         """
-        self.written[PurePosixPath(without_suffix).name] = sample
-        name = without_suffix + sample.image.suffix
-        if sample.has_image:
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            suffix = sample.image.suffix
-            world_file = f".{suffix[1]}{suffix[-1]}w"
-            for ending in (suffix, f"{suffix}.aux.xml", f"{suffix}.msk", world_file, ".wld"):
-                source = sample.image.with_name(sample.image.stem + ending)
-                target = self.folder / (without_suffix + ending)
-                if ending == suffix and (content := with_orientation_reset(source)):
-                    target.write_bytes(content)
-                elif source.exists() and self.link_images:
-                    target.symlink_to(source.absolute())
-                elif source.exists():
-                    shutil.copyfile(source, target)
-        return name
+        if not source.exists() or target.exists():  # Some disks take .prj and .PRJ for one name.
+            return
+        if content := with_orientation_reset(source):
+            target.write_bytes(content)
+        elif self.link_images:
+            target.symlink_to(source.absolute(), source.is_dir())
+        else:
+            (shutil.copytree if source.is_dir() else shutil.copyfile)(source, target)
 
     def write(self, name: str, content: str | bytes) -> None:
         path = self.folder / name

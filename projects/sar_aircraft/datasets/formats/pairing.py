@@ -137,7 +137,7 @@ def _images_of(
 
 
 def _expected_folder(layout: Layout, folder: Path) -> Path:
-    """Where custom puts the images of a folder of labels."""
+    """The folder in which the images of a folder of labels usually lie."""
     parts = layout.parts(folder)
     for depth, part in enumerate(parts):
         parent = layout.root.joinpath(*parts[:depth])

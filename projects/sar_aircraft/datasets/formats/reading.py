@@ -1,7 +1,9 @@
 """Tell a data set's format, read it, and check what only the whole set shows."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +11,7 @@ from typing import NamedTuple
 from sar_aircraft.datasets.class_names import AIRCRAFT_TYPES, letters_and_digits
 from sar_aircraft.datasets.formats import coco, cvat, dota, folders, kept, labelme, xml, yolo
 from sar_aircraft.datasets.formats.data_yaml import find_data_yaml, has_data_yaml
-from sar_aircraft.datasets.formats.layout import Layout, read_start
+from sar_aircraft.datasets.formats.layout import Layout, file_holds
 from sar_aircraft.datasets.formats.naming import (
     LABEL_FOLDER,
     ROTATED_FOLDER,
@@ -18,6 +20,7 @@ from sar_aircraft.datasets.formats.naming import (
 )
 from sar_aircraft.datasets.formats.pairing import Rank, rank_of
 from sar_aircraft.datasets.formats.samples import GUESSED_SIDE
+from sar_aircraft.datasets.formats.unread_labels import unread_labels
 from sar_aircraft.datasets.labels import KEPT_FILE, UNLISTED, LabelSet
 from sar_aircraft.datasets.problems import Place, Problem
 from sar_aircraft.datasets.review import review_notes
@@ -34,6 +37,11 @@ class Reader(NamedTuple):
 
 
 _MAP_SUFFIXES = (".gpkg", ".geojson", ".shp", ".fgb")
+_FEATURE_COLLECTION = re.compile(rb'"type"\s*:\s*"FeatureCollection"')
+_FORMATS = (
+    "VOC, Gaofen, HRSC or CVAT XML, COCO, labelme or Datumaro JSON, YOLO or DOTA text, a "
+    "GeoPackage, GeoJSON or Shapefile"
+)
 
 
 def _find_maps(layout: Layout) -> list[Path]:
@@ -42,10 +50,11 @@ def _find_maps(layout: Layout) -> list[Path]:
         for suffix in (*_MAP_SUFFIXES, ".json")
         for paths in layout.candidates(suffix).values()
         for path in paths
-        if suffix != ".json" or '"FeatureCollection"' in read_start(path)
+        if suffix != ".json" or file_holds(path, _FEATURE_COLLECTION)
     ]
     # An outline that lies among class folders of plain pictures does not label them.
-    if not layout.files(".tif", ".tiff", ".jp2") and len(folders.class_folders(layout)) > 1:
+    has_scenes = layout.products or layout.files(".tif", ".tiff", ".jp2")
+    if not has_scenes and len(folders.class_folders(layout)) > 1:
         return []
     return [path for path in files if not layout.holds_predictions(path.parent)] or files
 
@@ -179,6 +188,7 @@ def _with_kept(layout: Layout, data_yaml: Path | None = None) -> LabelSet:
     if labels.format != "map" and not layout.chosen and (maps := layout.files(*_MAP_SUFFIXES)):
         text = f"is not used, as the set has {labels.format} labels. To use it, give this file."
         labels.note(Place(maps[0]), text)
+    _settle_polarisations(layout, labels)
     if entries:
         kept.restore(labels, entries)
     return labels
@@ -216,13 +226,41 @@ def _read_any(layout: Layout) -> LabelSet:
         return yolo.read(layout, [], data_yaml)  # Its images and labels lie in other folders.
     if broken := coco.find_broken(layout):
         return coco.read(layout, broken)
+    if not layout.chosen and (unread := unread_labels(layout)):
+        raise NoLabelsError(
+            f"{unread}: looks like labels, but was not read, as its format is none of these: "
+            f"{_FORMATS}. Convert it. If the set is a folder of images for each class, move this "
+            "out of it."
+        )
     if not layout.chosen and folders.class_folders(layout):
         return folders.read(layout)
     raise NoLabelsError(
-        f"{layout.chosen or layout.root}: no labels found. Expected VOC, Gaofen, HRSC or CVAT XML, "
-        "COCO, labelme or Datumaro JSON, YOLO or DOTA text, a GeoPackage, GeoJSON or Shapefile, "
-        "or a folder of images for each class."
+        f"{layout.chosen or layout.root}: no labels found. Expected {_FORMATS}, or a folder of "
+        "images for each class."
     )
+
+
+def _settle_polarisations(layout: Layout, labels: LabelSet) -> None:
+    """A product's files are one scene, unless the set labels each of them by itself."""
+    labelled = {sample.image for sample in labels.samples if sample.objects}
+    counts = {each: len(labelled.intersection(each.images)) for each in layout.products.values()}
+    are_apart = any(count > 1 for count in counts.values())
+    used = {sample.product for sample in labels.samples}
+    # In YOLO, the other files would count as images with no objects.
+    repeats = {
+        image
+        for product, count in counts.items()
+        for image in (product.images if count else product.images[1:])
+        if image not in labelled and (count or (product in used and not are_apart))
+    }
+    for samples in labels.splits.values():
+        samples[:] = [
+            replace(sample, product=None)
+            if are_apart and sample.path.suffix.lower() in IMAGE_SUFFIXES
+            else sample
+            for sample in samples
+            if sample.image not in repeats
+        ]
 
 
 def _report_missing_images(labels: LabelSet, needs_images: bool) -> None:
@@ -264,6 +302,16 @@ def _report_assumptions(labels: LabelSet) -> None:
             "so its labels count as withheld, and it cannot be scored."
         )
         labels.problems.insert(0, Problem(Place(labels.root), text, is_error=False))
+    for name, place in labels.ignored.items():
+        labels.note(
+            place, f"{name} is no class: it marks ground that is neither taught nor scored."
+        )
+    crowds = sum(found.crowd for sample in labels.samples for found in sample.objects)
+    if crowds and labels.format != "map":
+        text = f"{crowds} boxes are marked as crowds, and are neither taught nor scored."
+        labels.note(
+            Place(labels.root), f"{text} For one that is a single object, set iscrowd to 0."
+        )
     if turned := labels.orientations:
         labels.note(
             Place(next(iter(turned))),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,9 +11,21 @@ import numpy as np
 
 from sar_aircraft.datasets.formats.exif import in_stored_pixels, read_jpeg_header
 from sar_aircraft.datasets.formats.layout import Layout
-from sar_aircraft.datasets.labels import Box, LabelledObject, LabelSet, Polygon, Sample, envelope
+from sar_aircraft.datasets.labels import (
+    BACKGROUND_NAME,
+    IGNORED_NAMES,
+    Box,
+    LabelledObject,
+    LabelSet,
+    Polygon,
+    Sample,
+    box_corners,
+    envelope,
+)
 from sar_aircraft.datasets.problems import LabelError, Place
 from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.locations import file_on_disk, locate
+from sar_aircraft.imagery.products import open_raster
 from sar_aircraft.imagery.raster import image_size
 from sar_aircraft.rotated import corners_of
 
@@ -59,7 +72,7 @@ def open_sample(
     shows that, or if the tool that wrote them `ignores_exif`.
     """
     size = stated = _as_size(layout.kept_sizes.get(image.stem, stated_size))
-    has_image = False
+    has_image, product = False, layout.products.get(image)
     if not image.exists():
         labels.missing_images.append((place, image))
     elif header := read_jpeg_header(image):
@@ -72,13 +85,19 @@ def open_sample(
             labels.orientations.pop(image, None)
     else:
         try:
-            size, has_image = image_size(image), True
+            if product:
+                with closing(open_raster(product)) as raster:
+                    size, has_image = (raster.width, raster.height), True
+            else:
+                size, has_image = image_size(image), True
         except UserError as error:
             labels.problems.append(image_fault(image, error).problem)
     if stated and stated != size:
         labels.note(place, f"states a size of {stated}; that of the image, {size}, is used.")
     is_inside = image.parts[: len(layout.root.parts)] == layout.root.parts
-    name = "/".join(layout.parts(image)) if is_inside else image.as_posix()
+    name = ("/".join(layout.parts(image)) or image.name) if is_inside else image.as_posix()
+    if product:
+        image, fields["product"] = file_on_disk(locate(product.images[0])), product
     width, height = size or (GUESSED_SIDE, GUESSED_SIDE)
     return Sample(
         name, image, width, height, (), has_image=has_image, has_size=bool(size), **fields
@@ -89,11 +108,17 @@ def add_sample(
     labels: LabelSet, splits: Sequence[str], sample: Sample, objects: Sequence[Placed]
 ) -> None:
     kept = []
+    # A folder's name is its class, whatever that name means to a labelling tool.
+    ignored = () if labels.format == "folders" else IGNORED_NAMES
+    if ignored:
+        objects = [(place, found) for place, found in objects if found.name != BACKGROUND_NAME]
     for place, found in objects:
         with labels.going_on():
             if _is_usable(labels, place, found.box, sample):
                 kept.append(found)
-                labels.first_uses.setdefault(found.name, place)
+                (labels.ignored if found.name in ignored else labels.first_uses).setdefault(
+                    found.name, place
+                )
     seen: dict[Box, LabelledObject] = {}
     for place, found in objects:
         if (earlier := seen.setdefault(found.box, found)) is not found:
@@ -109,8 +134,29 @@ def add_sample(
             )
     if orientation := labels.orientations.get(sample.image):
         sample = in_stored_pixels(sample, orientation)
+    if any(found.name in ignored for found in kept):
+        sample = _without_ignored_ground(sample)
     for split in splits:
         labels.splits.setdefault(split, []).append(sample)
+
+
+def _without_ignored_ground(sample: Sample) -> Sample:
+    """Regions to ignore become ground outside the reviewed area. Objects in them stay whole."""
+    import shapely  # `detect` imports this module, and may need no geometry.
+
+    from sar_aircraft.imagery.polygons import merged
+
+    objects = tuple(found for found in sample.objects if found.name not in IGNORED_NAMES)
+    regions = merged(
+        shapely.Polygon(np.reshape(polygon, (-1, 2)))
+        for found in sample.objects
+        if found.name in IGNORED_NAMES
+        for polygon in found.outline or (box_corners(found.box),)
+    )
+    regions -= merged(shapely.box(*found.box) for found in objects)
+    area = sample.reviewed_area
+    area = shapely.box(0, 0, sample.width, sample.height) if area is None else area
+    return replace(sample, objects=objects, reviewed_area=area - regions)
 
 
 def _as_size(stated: Sequence[object]) -> tuple[int, int] | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from sar_aircraft.datasets.formats import coco, dota, folders, kept, xml, yolo
 from sar_aircraft.datasets.formats.output import Output
 from sar_aircraft.datasets.formats.reading import inspect_labels
-from sar_aircraft.datasets.labels import LabelSet
+from sar_aircraft.datasets.labels import LabelSet, Sample
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import atomic_folder
 
@@ -26,6 +26,10 @@ WRITERS: dict[str, Callable[[Output], None]] = {
 def writable_format(format: str) -> str:
     """The format itself; or, for one that is only read, the closest that can be written."""
     return format if format in WRITERS else "voc" if format == "hrsc" else "coco"
+
+
+def _counts(sample: Sample) -> tuple[int, int]:
+    return len(sample.objects), len(sample.product.images) if sample.product else 1
 
 
 def write_labels(
@@ -49,11 +53,11 @@ def write_labels(
         if format not in ("voc", "coco"):  # These two state the size of an absent image.
             kept.keep_sizes(scratch, output.written)
         written = inspect_labels(scratch)
-        counts = {sample.image.stem: len(sample.objects) for sample in written.samples}
+        counts = {sample.path.stem: _counts(sample) for sample in written.samples}
         for name, sample in output.written.items():
-            if counts.get(name) != len(sample.objects):
+            if counts.get(name) != _counts(sample):
                 raise UserError(
-                    f"{sample.image}: its labels do not read back whole as {format}. "
+                    f"{sample.path}: its labels or bands do not read back whole as {format}. "
                     f"{' '.join(written.shown_notes(1)).replace(str(scratch), str(folder))}"
                 )
         return kept.keep_differences(labels, output.written, written, output.classes)

@@ -194,7 +194,7 @@ def _shape(name: str, element: Element, place: Place) -> LabelledObject:
         polygon = _robndbox(rotated, place)
     if (upright := element.find("bndbox")) is not None:
         x1, y1, x2, y2 = _numbers(upright, _BOX_TAGS, place)
-        return LabelledObject(name, (x1, y1, x2, y2), outline=(tuple(polygon),) * bool(polygon))
+        return LabelledObject(name, (x1, y1, x2, y2), outline=(tuple(polygon),) if polygon else ())
     return outlined(name, polygon or _ring(element, place))
 
 
@@ -228,7 +228,7 @@ def _extras(element: Element, dialect: str) -> dict[str, Any]:
             child.tag not in _USUAL_VALUES or (child.text or "").strip() != _USUAL_VALUES[child.tag]
         )
     ]
-    # Layout is no content, and would differ once written again.
+    # White space is removed, as it would differ once the file is written again.
     others = [" ".join(text.split()).replace("> <", "><") for text in others]
     return {dialect: sorted(others)} if others else {}
 

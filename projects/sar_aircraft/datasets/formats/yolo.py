@@ -26,6 +26,7 @@ from sar_aircraft.datasets.labels import (
 )
 from sar_aircraft.datasets.problems import LabelError, Place, parse_number
 from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.gdal import IMAGE_SUFFIXES
 
 # Boxes that cross the edge run a little past 1; pixel values run far past it.
 _LARGEST_FRACTION = 1.5
@@ -63,6 +64,8 @@ def read(layout: Layout, files: list[Path], data_yaml: Path | None = None) -> La
     without_file = []
     for image, splits in splits_of.items():
         path = label_of.get(image) or label_files(image.parent).get(image.stem)
+        if path is None and image.suffix.lower() not in IMAGE_SUFFIXES and image.exists():
+            continue  # YOLO would not open a product, so nobody has said that it is empty.
         with labels.reading_image(splits):
             sample, objects = open_sample(layout, labels, image, Place(path or image)), []
             if path is None:
