@@ -1,7 +1,7 @@
 """The one or more data sets that a config's `data` entry names."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -9,11 +9,13 @@ import numpy as np
 from mmengine import Config
 
 from sar_aircraft.apis.dataset_keys import selection_for
+from sar_aircraft.datasets.class_names import respellings
 from sar_aircraft.datasets.formats.reading import has_outlines, upright_only
 from sar_aircraft.datasets.image_set import labels_at
+from sar_aircraft.datasets.joint_splits import split_together
 from sar_aircraft.datasets.labels import LabelSet
 from sar_aircraft.datasets.selection import Selection
-from sar_aircraft.datasets.splits import Split
+from sar_aircraft.datasets.splits import Members, Split
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.models.description import is_recognizer, is_rotated
@@ -61,8 +63,13 @@ def set_roots(cfg: Config, data: Roots) -> None:
     cfg.data.root = roots if roots[1:] else roots[0]
 
 
-def read_data_sets(cfg: Config, *, rotated: bool | None = None) -> list[DataSet]:
-    """Read each set's labels. `rotated` defaults to whether the model gives rotated boxes."""
+def read_data_sets(
+    cfg: Config, *, rotated: bool | None = None, classes: Sequence[str] = ()
+) -> list[DataSet]:
+    """Read each set's labels. `rotated` defaults to whether the model gives rotated boxes.
+
+    A class is spelt as in `classes`, which are a trained model's, or as in the first set with it.
+    """
     roots = roots_of(cfg)
     if roots[1:] and is_recognizer(cfg.get("model", {})):
         raise UserError(
@@ -73,14 +80,29 @@ def read_data_sets(cfg: Config, *, rotated: bool | None = None) -> list[DataSet]
     for offset in options["label_offset"]:
         _check_offset(offset)
     rotated = is_rotated(cfg.model) if rotated is None else rotated
-    sets = []
+    sets, known = [], list(classes)
     for index, (root, name) in enumerate(zip(roots, set_names(roots), strict=True)):
         selection, changes = selection_for(cfg, Path(root).resolve())
         labels = labels_at(root, rotated=rotated, selection=selection)
+        names = {*labels.declared_classes, *labels.classes_seen()}
+        if renamed := respellings(names, known):
+            selection["renamed"] = renamed
+            changes += [f"Its class {old!r} counts as {new!r}." for old, new in renamed.items()]
+            labels = labels_at(root, rotated=rotated, selection=selection)
+        known += sorted(names - renamed.keys())
         own = {key: values[index] for key, values in options.items() if values[index] is not None}
         own |= {"selection": selection, "changes": changes}
         sets.append(DataSet(root, name, index, labels, rotated and has_outlines(labels), **own))
     return sets
+
+
+def with_new_splits(
+    sets: Sequence[DataSet], seed: int, remembered: Members | None = None
+) -> list[DataSet]:
+    """`remembered` are the splits of the checkpoint that training starts from."""
+    labels, bands = [each.labels for each in sets], [each.bands for each in sets]
+    splits = split_together(labels, bands, seed, remembered)
+    return [replace(each, splits=own) for each, own in zip(sets, splits, strict=True)]
 
 
 def require_rotated_labels(sets: Sequence[DataSet]) -> None:

@@ -40,6 +40,8 @@ def images_entry(
     cfg: Config, data: DataSet, split: str, held_out: Mapping[str, Split]
 ) -> dict[str, Any]:
     """The arguments of `ImageSet.from_config`."""
+    left_out = data.splits["train"].left_out if split == "train" else ()
+    optional = {"selection": dict(data.selection), "left_out": list(left_out)}
     return {
         "root": data.root,
         "split": split,
@@ -52,7 +54,7 @@ def images_entry(
         "name": data.name,
         "index": data.index,
         "label_offset": data.label_offset,
-    } | ({"selection": dict(data.selection)} if data.selection else {})
+    } | {key: value for key, value in optional.items() if value}
 
 
 def complete_train_loader(cfg: Config, images: Sequence[dict[str, Any]]) -> None:

@@ -17,13 +17,15 @@ from sar_aircraft.apis.data_sets import (
     read_data_sets,
     require_rotated_labels,
     set_roots,
+    with_new_splits,
 )
 from sar_aircraft.datasets.image_set import balancing_repeats, reading_once
-from sar_aircraft.datasets.labels import LabelSet, Sample
+from sar_aircraft.datasets.joint_splits import shared_images, without_leaks
+from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.datasets.review import require_reviewed
-from sar_aircraft.datasets.splits import Split, fingerprint, make_splits, own_splits, split_to_score
+from sar_aircraft.datasets.splits import Split, fingerprint, own_splits, split_to_score
 from sar_aircraft.datasets.statistics import joint_coverage, measure_coverage
-from sar_aircraft.engine.checkpoint import Checkpoint, read_plain, remembered_split
+from sar_aircraft.engine.checkpoint import Checkpoint, read_plain, recognise_set, remembered_split
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.models.description import (
@@ -74,8 +76,9 @@ def prepare_training(
     cfg.work_dir = None  # Our commands choose a folder anew when they are given the result.
     set_fitted(cfg, "work_dir", str(Path(folder).expanduser().absolute()))
 
+    sets = training_sets(cfg, resumed.classes if resumed else ())
     with noting_changes(cfg):
-        return cfg, _complete(cfg, training_sets(cfg), resumed)
+        return cfg, _complete(cfg, sets, resumed)
 
 
 def _complete(cfg: Config, sets: list[DataSet], resumed: Checkpoint | None) -> list[DataSet]:
@@ -140,8 +143,8 @@ def default_work_dir(cfg: Config) -> Path:
     return Path("work_dirs", Path(cfg.filename or "run").stem)
 
 
-def training_sets(cfg: Config) -> list[DataSet]:
-    sets = read_data_sets(cfg)
+def training_sets(cfg: Config, classes: Sequence[str] = ()) -> list[DataSet]:
+    sets = read_data_sets(cfg, classes=classes)
     if is_rotated(cfg.model):
         require_rotated_labels(sets)
     return sets
@@ -173,15 +176,10 @@ def _fit_anew(cfg: Config, sets: Sequence[DataSet]) -> list[DataSet]:
         earlier = read_plain(Path(cfg.load_from)).get("meta") or {}
         adopt_shape(cfg.model, earlier.get("model") or {})
     # What the starting weights have learnt from must not come to be scored.
-    seed, remembered = cfg.data.split_seed, remembered_split(earlier)
-    sets = [
-        _with_splits(
-            each,
-            _without_hold_out(cfg, each.labels)
-            or make_splits(each.labels, seed, remembered, split_new=True, bands=each.bands),
-        )
-        for each in sets
-    ]
+    sets = _without_hold_out(cfg, sets) or with_new_splits(
+        sets, cfg.data.split_seed, remembered_split(earlier)
+    )
+    _require_objects(sets)
     samples, labels = _balanced_samples(sets), [each.labels for each in sets]
     if cfg.randomness.get("seed") is None:
         cfg.randomness.seed = int(sync_random_seed())
@@ -202,17 +200,22 @@ def _fit_as_before(cfg: Config, sets: Sequence[DataSet], resumed: Checkpoint) ->
     for each in sets:
         resumed.require_classes(each.labels.classes_seen() - coarse, each.labels.root)
     fitting.fit_to_checkpoint(cfg, resumed)
-    sets = [
-        _with_splits(each, _without_hold_out(cfg, each.labels) or resumed.splits_of(each.labels))
-        for each in sets
+    sets = _without_hold_out(cfg, sets) or [
+        replace(each, splits=resumed.splits_of(each.labels)) for each in sets
     ]
+    _require_objects(sets)
     state = resumed.content["training"]
-    samples = (sample for each in sets for sample in each.splits["train"].samples)
+    if state["training_set"] != _fingerprint(sets):  # The run may have left some images out.
+        bands = [each.bands for each in sets]
+        pairs = shared_images([each.labels for each in sets], bands)
+        splits = without_leaks([each.splits for each in sets], bands, pairs)
+        sets = [replace(each, splits=own) for each, own in zip(sets, splits, strict=True)]
     # Names alone cannot show that two sets have changed places, which would swap their offsets.
     in_order = len(sets) == len(resumed.sets) and all(
-        resumed.set_index(each.labels) in (None, each.index) for each in sets
+        recognise_set(resumed.sets, each.splits["train"].samples) in (None, each.index)
+        for each in sets
     )
-    if state["training_set"] != fingerprint(samples) or not in_order:
+    if state["training_set"] != _fingerprint(sets) or not in_order:
         roots = ", ".join(each.root for each in sets) + ", in that order" * (len(sets) > 1)
         raise UserError(
             f"{resumed.path} was trained on other images than those of {roots}. "
@@ -232,20 +235,29 @@ def _fit_as_before(cfg: Config, sets: Sequence[DataSet], resumed: Checkpoint) ->
     return sets
 
 
-def _without_hold_out(cfg: Config, labels: LabelSet) -> dict[str, Split] | None:
-    if cfg.data.get("hold_out", True):
-        return None
-    require_reviewed(labels)
-    return {"train": Split("train", "none is held out", own_splits(labels).get("train", []))}
+def _fingerprint(sets: Sequence[DataSet]) -> str:
+    return fingerprint(sample for each in sets for sample in each.splits["train"].samples)
 
 
-def _with_splits(data: DataSet, splits: Mapping[str, Split]) -> DataSet:
-    samples = splits["train"].samples if "train" in splits else []
-    if all(found.crowd for sample in samples for found in sample.objects):
-        raise UserError(
-            f"{data.labels.root}: the training split has no labelled object to learn from."
-        )
-    return replace(data, splits=splits)
+def _without_hold_out(cfg: Config, sets: Sequence[DataSet]) -> list[DataSet]:
+    """The sets with a training split alone, if the config asks for that. Otherwise none."""
+    whole = []
+    for each in () if cfg.data.get("hold_out", True) else sets:
+        require_reviewed(each.labels)
+        train = Split("train", "none is held out", own_splits(each.labels).get("train", []))
+        whole.append(replace(each, splits={"train": train}))
+    return whole
+
+
+def _require_objects(sets: Sequence[DataSet]) -> None:
+    for data in sets:
+        train = data.splits.get("train")
+        if not train or all(found.crowd for sample in train.samples for found in sample.objects):
+            cause = ", as another set holds its ground out" if train and train.left_out else ""
+            raise UserError(
+                f"{data.labels.root}: the training split has no labelled object to learn "
+                f"from{cause}."
+            )
 
 
 def _complete_stage(

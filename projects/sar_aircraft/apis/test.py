@@ -152,7 +152,7 @@ def _read_sets(
     cfg: Config, checkpoint: Checkpoint, options: Mapping[str, Any] | None, *, own_classes: bool
 ) -> tuple[Config, list[DataSet]]:
     """The config fitted to the checkpoint, and the data sets with the splits that they had."""
-    sets = read_data_sets(cfg)
+    sets = read_data_sets(cfg, classes=checkpoint.classes)
     for each in sets if own_classes else ():
         needed = each.labels.classes_seen() - {*(cfg.data.get("coarse") or ())}
         checkpoint.require_classes(needed, each.labels.root)

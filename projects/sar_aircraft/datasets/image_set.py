@@ -3,7 +3,7 @@
 import copyreg
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -91,6 +91,7 @@ class ImageSet:
         model_input: Mapping[str, Any],
         held_out: Mapping[str, Sequence[str]] | None = None,
         only: Sequence[str] | None = None,
+        left_out: Collection[str] = (),
         selection: Selection | None = None,
         **reading: Any,
     ) -> "ImageSet":
@@ -104,6 +105,7 @@ class ImageSet:
             held_out: For each split that was drawn from the training list, the names of its
                 images or blocks.
             only: The names of the split's images to keep. Defaults to all.
+            left_out: The names of training images that another data set holds out.
             selection: The label files, images and classes that the config picks from the set.
             **reading: `pixel_values`, `bands`, `rotated`, `name`, `index` and `label_offset`.
         """
@@ -118,6 +120,8 @@ class ImageSet:
             taken = {sample.scene_name for samples in drawn.values() for sample in samples}
             rest = (sample for name, sample in pool.items() if name not in taken)
             splits |= {"train": in_readable_parts(rest, for_training=True)} | drawn
+        if leaking := {*left_out}:
+            splits["train"] = [sample for sample in splits["train"] if sample.name not in leaking]
         samples = splits[split] if only is None else _in_order(splits[split], only, root)
         return cls(samples, tuple(classes), ModelInput(**model_input), splits=splits, **reading)
 

@@ -15,7 +15,8 @@ from sar_aircraft.errors import UserError
 Selection = Mapping[str, Any]
 """`classes`, and for each split its `ann_file`, `image_folder`, `filter_cfg` and `indices`.
 
-Any of them may be absent. Paths are absolute.
+`renamed` gives a class the spelling that another set has for it. Any of these may be absent.
+Paths are absolute.
 """
 
 
@@ -36,8 +37,31 @@ class _PrefixLayout(Layout):
         return self.root / name.replace("\\", "/")
 
 
-def select_labels(root: Path, selection: Selection, own: Callable[[], LabelSet]) -> SelectedLabels:
+def select_labels(root: Path, selection: Selection, own: Callable[[], LabelSet]) -> LabelSet:
     """Read what a config selects. `own` reads the whole set, for splits that have no file."""
+    labels = _select(root, selection, own) if selection.keys() - {"renamed"} else own()
+    return _renamed(labels, selection["renamed"]) if "renamed" in selection else labels
+
+
+def _renamed(labels: LabelSet, names: Mapping[str, str]) -> LabelSet:
+    def respelt(sample: Sample) -> Sample:
+        objects = (
+            found._replace(name=names.get(found.name, found.name)) for found in sample.objects
+        )
+        return replace(sample, objects=tuple(objects))
+
+    return replace(
+        labels,
+        splits={split: [*map(respelt, samples)] for split, samples in labels.splits.items()},
+        declared_classes=tuple(names.get(name, name) for name in labels.declared_classes),
+        coco_category_ids={
+            split: {names.get(name, name): number for name, number in ids.items()}
+            for split, ids in labels.coco_category_ids.items()
+        },
+    )
+
+
+def _select(root: Path, selection: Selection, own: Callable[[], LabelSet]) -> SelectedLabels:
     entries = {name: selection[name] for name in SPLITS if name in selection}
     named = {name: _read(entry) for name, entry in entries.items() if "ann_file" in entry}
     first = named.get("train") or own()

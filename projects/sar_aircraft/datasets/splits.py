@@ -43,6 +43,8 @@ class Split:
     """How it came about, shown beside every score."""
     samples: list[Sample]
     is_drawn: bool = False
+    left_out: Sequence[str] = ()
+    """The names of the samples that it has lost, since another data set holds them out."""
 
     def __str__(self) -> str:
         images, count = len({s.scene_name for s in self.samples}), f"{len(self.samples)} images"

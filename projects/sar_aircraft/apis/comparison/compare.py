@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from sar_aircraft.apis.data_sets import (
     file_for_set,
     read_data_sets,
     require_rotated_labels,
+    with_new_splits,
 )
 from sar_aircraft.apis.fitting import classes_of
 from sar_aircraft.datasets.audit.findings import seen_regions
@@ -28,7 +28,7 @@ from sar_aircraft.datasets.audit.links import group_numbers
 from sar_aircraft.datasets.audit.search import find_links
 from sar_aircraft.datasets.class_names import AIRCRAFT_TYPES
 from sar_aircraft.datasets.labels import LabelSet, Sample
-from sar_aircraft.datasets.splits import make_splits, split_to_score
+from sar_aircraft.datasets.splits import split_to_score
 from sar_aircraft.engine.config import config_from
 from sar_aircraft.engine.device import using_device
 from sar_aircraft.errors import UserError
@@ -167,8 +167,7 @@ def _scorers(
     sets = read_data_sets(cfg, rotated=rotated)
     if rotated:
         require_rotated_labels(sets)
-    seed = cfg.data.split_seed
-    sets = [replace(s, splits=make_splits(s.labels, seed, bands=s.bands)) for s in sets]
+    sets = with_new_splits(sets, cfg.data.split_seed)
     classes = classes_of([each.labels for each in sets], cfg.data.classes)
     trained = [s for each in sets if "train" in each.splits for s in each.splits["train"].samples]
     return {s.name * (len(sets) > 1): _Scorer(s, classes, trained, split) for s in sets}
