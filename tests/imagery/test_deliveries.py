@@ -53,7 +53,7 @@ def touched(folder, names):
             [ICEYE.format("GRD") + ".tif"],
             [ICEYE.format("SLC") + ".h5", ICEYE.format("QUICKLOOK") + ".png"],
         ),
-        (["imagery_HH.tif", "imagery_HV.tif"], ["BrowseImage.tif", "product.xml"]),
+        (["imagery_HH.tif", "imagery_HV.tif"], ["BrowseImage.tif", "product.xml", "schemas/a.xsd"]),
         (
             [f"IMG-HH-{ALOS}", f"IMG-HV-{ALOS}"],
             [f"BRS-HH-{ALOS}.jpg", f"LED-{ALOS}", "summary.txt"],
@@ -100,6 +100,7 @@ def test_no_answer_comes_from_a_preview(tmp_path):
         ([f"IMG-HH-{ALOS}", f"BRS-HH-{ALOS}.jpg"], "not a readable CEOS"),
         ([f"IMAGEDATA/IMAGE_HH_SRA_scan_00{n}.cos" for n in (1, 2)], "several beams"),
         (["ASA_IMP_1PNESA.N1", "ASA_IMP_1PNESA_ql.jpg"], "Envisat"),
+        (["COMMON_PREVIEW/QL.tif", "TSX1/IMAGEDATA/IMAGE_HH.cos"], "TanDEM-X"),
         ([UMBRA + "CPHD.cphd"], "phase history"),
     ],
 )
@@ -149,6 +150,11 @@ def test_both_polarisations_are_read_and_placed(make, is_zipped, tmp_path):
     (product,) = find_products([tmp_path])
     assert np.abs(grey(product) - BOTH).max() <= 1
     np.testing.assert_allclose(place(given, (100.5, 50.5)), (140.01, 34.995), atol=1e-6)
+
+
+def test_a_ceos_header_on_which_gdal_would_hang_is_refused(tmp_path):
+    with pytest.raises(UserError, match="under five lines"):
+        open_raster(build.ceos(tmp_path / f"IMG-HH-{ALOS}", sea()[:3]))
 
 
 def test_a_cosar_file_cut_short_is_refused(tmp_path):

@@ -32,7 +32,7 @@ _WHOLE_ENOUGH = 0.8
 EARTH = "earth"
 """The name of the grid that georeferenced scenes share."""
 SPLIT_MARK, PART_MARK = "@", "#"
-"""In a block's name: it was given to a split by itself, or it goes wherever its scene does."""
+"""A block's name has the first if it got its split by itself, and the second if its scene did."""
 
 
 class Tile(NamedTuple):
@@ -47,7 +47,7 @@ class Tile(NamedTuple):
 
     @property
     def square(self) -> shapely.Polygon:
-        """In grid coordinates, which run from 0 to 1."""
+        """Its outline in grid coordinates, which run from 0 to 1."""
         return shapely.box(*np.array([self.x, self.y, self.x + 1, self.y + 1]) / 2**self.zoom)
 
     def children(self) -> list["Tile"]:
@@ -55,7 +55,7 @@ class Tile(NamedTuple):
         return [Tile(self.zoom + 1, 2 * self.x + x, 2 * self.y + y) for x, y in steps]
 
     def ancestors(self) -> list["Tile"]:
-        """The closest first."""
+        """The tiles that hold this one, the smallest first."""
         return [Tile(self.zoom - up, self.x >> up, self.y >> up) for up in range(1, self.zoom + 1)]
 
     def key(self, grid: str) -> int:
@@ -108,7 +108,7 @@ class GriddedScene:
         return self._map.pixels(_degrees(points)) if self._map else points * _PIXEL_GRID_SIDE
 
     def tiles(self, zoom: int) -> Iterator[Tile]:
-        """Those that the scene reaches into."""
+        """The tiles of this zoom that the scene reaches into."""
         for part in shapely.get_parts(self.footprint):
             x1, y1, x2, y2 = np.array(part.bounds) * 2**zoom
             for x, y in product(range(int(x1), math.ceil(x2)), range(int(y1), math.ceil(y2))):

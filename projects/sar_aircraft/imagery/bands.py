@@ -122,7 +122,8 @@ def describe_bands(raster: Raster, used: Sequence[int]) -> str:
     unused = [name for index, name in enumerate(names) if index not in used]
     if not unused and not any(band.name for band in raster.bands):
         return f" in {len(used)} bands" if len(used) > 1 else ""
-    text = f" in band{'s' * (len(used) > 1)} {', '.join(names[index] for index in used)}"
+    noun = "bands" if len(used) > 1 else "band"
+    text = f" in {noun} {', '.join(names[index] for index in used)}"
     return f"{text} (without {', '.join(unused)})" if unused else text
 
 
@@ -191,7 +192,7 @@ def _ratio_among(bands: np.ndarray) -> list[int] | None:
     # zero, and among calibrated values the only one above 1. Otherwise it is taken to be the last.
     medians = np.median(bands, axis=1)
     distances = (
-        np.abs(medians) if medians.min() < 0 else (medians <= 1) * ((medians > 1).sum() == 1)
+        np.abs(medians) if medians.min() < 0 else (medians <= 1) & ((medians > 1).sum() == 1)
     )
     for index in sorted(range(len(bands)), key=lambda n: (distances[n], -n)):
         band = bands[index]

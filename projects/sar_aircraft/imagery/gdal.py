@@ -37,6 +37,8 @@ _PRODUCT_DRIVERS = ("NITF", "HFA", "ENVI", "COSAR", "SAR_CEOS")
 # Each holds a zero byte, after which GDAL's drivers for text formats look no further.
 _TIFF_OR_ERDAS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"EHFA_HEADER_TAG\0")
 _OTHER_FORMATS = re.compile(rb"GIF8|\x89HDF|CDF|8BPS|%PDF|P[1-7]\s|\s*<VRT|....ftyp", re.DOTALL)
+# GDAL looks for control points in every quarter of a CEOS image, and with a step of 0 never ends.
+_SHORT_CEOS = re.compile(rb"\0...[2?]\xc0\x12\x12.{228}[ 0]*[1-4] *$", re.DOTALL)
 _thread = threading.local()
 
 
@@ -59,6 +61,8 @@ def open_dataset(file: Location, page: int = 0) -> DatasetReader:
     if not file.is_file():
         raise UserError(f"{file}: no such image.")
     is_image = file.suffix.lower() in IMAGE_SUFFIXES
+    if not is_image and _SHORT_CEOS.match(first_bytes(file, 244)):
+        raise damaged(file, "a CEOS image of under five lines")
     try:
         return _open(file, _DRIVERS if is_image else _DRIVERS + _PRODUCT_DRIVERS, page)
     except GDAL_ERRORS as error:

@@ -57,7 +57,8 @@ def keep_differences(
             entry["hard_negatives"] = original.hard_negatives
         if original.reviewed_area is not None:
             entry["reviewed_area"] = original.reviewed_area.wkt
-        counts.update(["images' other fields"] * bool(entry))
+        if entry:
+            counts["images' other fields"] += 1
         changes: dict[str, list[dict[str, Any]]] = {}
         for ours, theirs in zip(original.objects, sample.objects, strict=True):
             read_back = _plain(theirs)

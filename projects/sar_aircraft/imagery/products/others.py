@@ -36,7 +36,10 @@ class Unsupported(Reader):
     @classmethod
     def match(cls, folder: Path, names: Collection[str]) -> Iterator[Match]:
         for name in filter(_ANY_UNSUPPORTED.fullmatch, names):
-            yield Product(folder / name, (folder / name,), reader=cls), (name, Path(name).stem)
+            # Its quick-looks start with its name. A pair's products are all else in its folder.
+            start = name.rpartition(".")[0]
+            parts = [each for each in names if each.startswith(start)]
+            yield Product(folder / name, (folder / name,), reader=cls), parts
 
     @classmethod
     def open(cls, product: Product, opened: ExitStack) -> Raster:

@@ -86,7 +86,7 @@ def _among_inputs(folder: Path, given: list[Path]) -> Iterator[_Found]:
             continue
         else:
             inside = [(Product.of_file(path), [path])]
-        if not inside:
+        if not inside and not (has_product and path.is_dir()):
             raise UserError(
                 f"{path}: holds no image ({', '.join(sorted(IMAGE_SUFFIXES))}) and no radar "
                 "product. Give a video by its own name."
