@@ -13,7 +13,8 @@ from pyogrio import raw
 from rasterio import Affine
 
 from sar_aircraft.changes import compare_dates
-from sar_aircraft.changes.matching import Objects, Shift, find_shift, match
+from sar_aircraft.changes.matching import Objects, match
+from sar_aircraft.changes.shifts import Shift, find_shift
 from sar_aircraft.inference import writers
 
 NAME = "=<b>ship"
@@ -180,7 +181,7 @@ def test_unrelated_objects_and_a_row_moved_along_give_no_shift():
 @pytest.mark.parametrize(
     ("name", "content", "says"),
     [
-        ("x.csv", "image,class,score,x1,y1,x2,y2\n", "lacks the comma-separated columns"),
+        ("x.csv", "image,class,score,x1,y1,x2,y2\n", "lacks the columns"),
         ("x.csv", 'class,lon,lat\nship,"1,5",2\n', "with a decimal point"),
         ("x.json", "{}", "no result with places"),
         ("x.geojson", shapely.to_geojson(shapely.Point(1, 2)), "polygons with a class"),

@@ -1,4 +1,4 @@
-"""What arrived, left and stayed between two results of `detect`."""
+"""What arrived, left and stayed between the dates of results from `detect`."""
 
 from sar_aircraft.changes.comparison import Changes, compare_dates
 

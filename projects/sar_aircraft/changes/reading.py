@@ -1,163 +1,194 @@
-"""One date's objects and searched ground, from a file that `detect` or its report wrote."""
+"""A result of `detect` or of its report, from a file that an analyst may have edited."""
 
-import csv
-import math
 from collections import defaultdict
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import shapely
 
+from sar_aircraft.changes.observations import (
+    Footprint,
+    Observation,
+    ObservedScene,
+    Sightings,
+    Source,
+)
+from sar_aircraft.changes.tables import read_table
+from sar_aircraft.datasets.formats import map_features
+from sar_aircraft.datasets.formats.map_layers import CANDIDATES, Layer, layer_of, read_layers
+from sar_aircraft.datasets.labels import REJECTED
 from sar_aircraft.errors import UserError
-from sar_aircraft.files import as_cell_text
-from sar_aircraft.imagery import vectors
+from sar_aircraft.imagery.acquisition import parse_time, time_in_name
 from sar_aircraft.imagery.georeference import ground_steps, metres_per_degree
-from sar_aircraft.imagery.polygons import unwrapped, wrapped
-from sar_aircraft.imagery.vectors import FOOTPRINTS, Layer
-from sar_aircraft.inference.writers.maps import FOOTPRINTS_VERSION
+from sar_aircraft.imagery.polygons import merged, unwrapped
+from sar_aircraft.imagery.vectors import FOOTPRINTS
+from sar_aircraft.inference.result import SceneResult
+from sar_aircraft.inference.writers import maps
 
 _REMEDY = "Give a .gpkg, .geojson or .csv file that `detect` wrote for georeferenced scenes."
+_UNMOVED_METRES = 0.1
 
 
-@dataclass(frozen=True)
-class Observation:
-    """The objects of one date. Each array has a row for each object."""
-
-    name: str
-    rows: list[dict[str, Any]]
-    """Each has its `class`, `area`, `image` and `score`."""
-    places: np.ndarray
-    """The (lon, lat) of each centre."""
-    sizes: np.ndarray
-    """Length and width in metres; NaN where the file does not tell."""
-    outlines: np.ndarray
-    footprints: Layer | None
-    """The ground that was searched, if the file records it."""
-
-    def select(self, indexes: np.ndarray) -> "Observation":
-        return replace(
-            self,
-            rows=[self.rows[index] for index in indexes],
-            places=self.places[indexes],
-            sizes=self.sizes[indexes],
-            outlines=self.outlines[indexes],
-        )
-
-    @property
-    def images(self) -> np.ndarray:
-        return np.array([row["image"] for row in self.rows], object)
-
-
-def read_observation(path: Path) -> Observation:
-    """Objects that were rejected in review are left out."""
-    suffix = path.suffix.lower()
-    if suffix == ".csv":
-        return _read_csv(path)
-    if suffix == ".gpkg":
-        names = vectors.layer_names(path)
-        objects = vectors.read_layer(path, "detections" if "detections" in names else 0)
-        footprints = vectors.read_layer(path, FOOTPRINTS) if FOOTPRINTS in names else None
-    elif suffix == ".geojson":
-        objects, footprints = vectors.read_with_footprints(path)
-    else:
+def read_observation(source: str | Path | SceneResult, folder: Path | None = None) -> Observation:
+    """Objects that were rejected in review are left out. `folder` may hold the scenes."""
+    if isinstance(source, SceneResult):
+        return _observation_of_result(source)
+    path = Path(source).expanduser()
+    if path.suffix.lower() not in (".csv", ".gpkg", ".geojson"):
         raise UserError(f"{path}: is no result with places on the map. {_REMEDY}")
-    return observation_of(str(path), objects, footprints)
+    layers = [read_table(path)] if path.suffix.lower() == ".csv" else [*read_layers(path)]
+    if not layers:
+        raise UserError(f"{path}: has no layer of polygons. {_REMEDY}")
+    layers.sort(key=lambda layer: layer.name != "detections")
+    return _observation(str(path), layers[0], layers[1:], folder)
 
 
-def observation_of(name: str, objects: Layer, footprints: Layer | None) -> Observation:
-    """Places and sizes come from the polygons, since an analyst may have moved or added some."""
-    if footprints and any(
-        _number(row.get("version")) > FOOTPRINTS_VERSION for row in footprints.rows
-    ):
-        raise UserError(f"{name}: was written by a later release. Upgrade sar-aircraft.")
-    rows = [{key.lower(): value for key, value in row.items()} for row in objects.rows]
-    kept = [index for index, row in enumerate(rows) if not _is_rejected(row)]
-    rows, outlines = [rows[index] for index in kept], objects.geometries[kept]
-    if not all("class" in row for row in rows) or not (shapely.area(outlines) > 0).all():
+def _observation_of_result(result: SceneResult) -> Observation:
+    path = Path(result.image)
+    objects = Layer(path, "", maps.outlines_of([result]), result.columns())
+    others = [
+        layer_of(path, FOOTPRINTS, *maps.footprints_of([result], Path())),
+        layer_of(path, CANDIDATES, *maps.candidates_of([result])),
+    ]
+    observation = _observation(result.image, objects, others, None)
+    for scene in observation.scenes:
+        scene.source = Source(
+            result.source, result.value_kind, result.bands, result.is_at_sea_level
+        )
+    return observation
+
+
+def _observation(
+    name: str, objects: Layer, others: list[Layer], folder: Path | None
+) -> Observation:
+    scenes = _Scenes()
+    for layer in others:
+        if layer.name == FOOTPRINTS:
+            _add_footprints(layer, scenes, folder)
+    is_drawn = ~(shapely.is_missing(objects.shapes) | shapely.is_empty(objects.shapes))
+    is_kept = is_drawn & ~_rejected(objects)
+    has_class = "class" in objects.columns or not len(objects)
+    if not has_class or not (shapely.area(objects.shapes[is_kept]) > 0).all():
         raise UserError(f"{name}: not all of its features are polygons with a class. {_REMEDY}")
-    places, sizes = _measured(outlines)
-    has_ground = footprints and footprints.rows
-    return Observation(
-        name, [*map(_described, rows)], places, sizes, outlines, footprints if has_ground else None
+    parts = [_sightings(objects, is_kept, scenes, is_candidate=False)]
+    for layer in filter(map_features.holds_candidates, others):
+        candidates = _sightings(layer, shapely.area(layer.shapes) > 0, scenes, is_candidate=True)
+        parts.append(candidates[~_are_reviewed(candidates, others)])
+    notes = []
+    if not is_drawn.all():
+        notes.append(
+            f"{objects.place_of(int(is_drawn.argmin()))}: has no geometry, and is left out "
+            f"({(~is_drawn).sum()} such features)."
+        )
+    return Observation(name, list(scenes.all.values()), Sightings.joined(parts), tuple(notes))
+
+
+class _Scenes:
+    """A file's scenes, by their name and time."""
+
+    def __init__(self) -> None:
+        self.all: dict[tuple[str, object], ObservedScene] = {}
+        self._by_name: dict[str, list[ObservedScene]] = defaultdict(list)
+
+    def of_features(self, layer: Layer) -> np.ndarray:
+        keys = list(zip(layer.texts("image"), layer.texts("time"), strict=True))
+        # Features that state a time go first, so that those without one can join their scene.
+        distinct = sorted(dict.fromkeys(keys), key=lambda key: not key[1])
+        scenes = {key: self._scene(layer, *key) for key in distinct}
+        return np.array([scenes[key] for key in keys], object)
+
+    def _scene(self, layer: Layer, image: str, stated: str) -> ObservedScene:
+        if image and not stated and len(self._by_name[image]) == 1:
+            return self._by_name[image][0]
+        try:
+            time = parse_time(stated) if stated else time_in_name(image)
+        except UserError as error:
+            raise UserError(f"{layer.place}: {error}") from None
+        if (image, time) not in self.all:
+            self.all[image, time] = ObservedScene(image, time)
+            self._by_name[image].append(self.all[image, time])
+        return self.all[image, time]
+
+
+def _add_footprints(layer: Layer, scenes: _Scenes, folder: Path | None) -> None:
+    versions, thresholds, shares = layer.numbers("version", "threshold", "share").T
+    if (versions > maps.FOOTPRINTS_VERSION).any():
+        raise UserError(f"{layer.path}: was written by a later release. Upgrade sar-aircraft.")
+    areas, models, levels, ways, values, bands = map(
+        layer.texts, ("area", "model", "level", "source", "values", "bands")
+    )
+    for at, scene in enumerate(scenes.of_features(layer)):
+        scene.footprints.append(Footprint(areas[at], merged([layer.shapes[at]]), shares[at]))
+        if models[at] and np.isfinite(thresholds[at]):
+            scene.run = f"{models[at]} from {thresholds[at]:.3g}"
+        names = scene.image, PureWindowsPath(scene.image).name
+        paths = [folder / name for name in names] if folder and scene.image else []
+        paths += [layer.path.parent / name for name in (ways[at], *names) if name]
+        if path := next((each for each in paths if _is_there(each)), None):
+            is_at_sea_level = levels[at] != "terrain"
+            scene.source = Source(path, values[at] or "auto", bands[at] or None, is_at_sea_level)
+
+
+def _is_there(path: Path) -> bool:
+    return path.exists() or any(each.is_file() for each in path.parents)  # It may lie in a zip.
+
+
+def _rejected(layer: Layer) -> np.ndarray:
+    stated = layer.texts("review")
+    states = {
+        word: map_features.review_state(layer, stated.index(word), word)
+        for word in dict.fromkeys(stated)
+        if word
+    }
+    return np.array([states.get(word) == REJECTED for word in stated], bool)
+
+
+def _are_reviewed(candidates: Sightings, layers: list[Layer]) -> np.ndarray:
+    """Where an analyst has said that every object has its box, a candidate is no object."""
+    inside = np.zeros(len(candidates), bool)
+    for layer in filter(map_features.holds_reviewed_areas, layers):
+        for image, area in zip(layer.texts("image"), layer.shapes, strict=True):
+            is_meant = (candidates.images == image) | (not image)
+            inside |= is_meant & shapely.intersects_xy(area, *candidates.places.T)
+    return inside
+
+
+def _sightings(layer: Layer, kept: np.ndarray, scenes: _Scenes, *, is_candidate: bool) -> Sightings:
+    """Places and sizes come from the polygons, since an analyst may have moved or added some."""
+    outlines = layer.shapes[kept]
+    places, sides = _measured(outlines)
+    stored = layer.numbers("lon", "lat", "length_m", "width_m", "score")[kept]
+    if layer.path.suffix.lower() == ".csv":  # Its polygons only stand in for the boxes.
+        sides = stored[:, 2:4]
+    moved = np.hypot(*ground_steps(places, stored[:, :2]))
+    is_as_found = (moved < _UNMOVED_METRES) & np.isfinite(stored[:, 2:4]).all(1)
+    classes = map_features.class_names(layer, "class")
+    return Sightings(
+        scenes.of_features(layer)[kept],
+        np.array(classes, object)[kept],
+        np.where(moved >= _UNMOVED_METRES, "", np.array(layer.texts("area"), object)[kept]),
+        stored[:, 4],
+        np.full(len(outlines), is_candidate),
+        outlines,
+        places,
+        sides,
+        np.where(is_as_found[:, None], stored[:, 2:4], sides),
     )
 
 
 def _measured(outlines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The centre and the sides of the smallest rectangle around each outline."""
     points, owners = shapely.get_coordinates(outlines, return_index=True)
-    origins = points[np.unique(owners, return_index=True)[1]]
+    _, starts, counts = np.unique(owners, return_index=True, return_counts=True)
+    origins = points[starts]
     metres = np.column_stack(ground_steps(origins[owners], points))
-    rectangles = shapely.oriented_envelope(shapely.linestrings(metres, indices=owners))
-    corners = shapely.get_coordinates(rectangles).reshape(-1, 5, 2)[:, :4]
+    corners = metres[np.minimum(starts[:, None] + np.arange(4), len(metres) - 1)]
+    # Nearly all are boxes already, whose diagonals have one middle.
+    skew = np.abs(corners[:, ::2].sum(1) - corners[:, 1::2].sum(1)).max(1, initial=0)
+    if (is_other := (counts != 5) | (skew > _UNMOVED_METRES)).any():
+        lines = shapely.linestrings(metres, indices=owners)[is_other]
+        rectangles = shapely.get_coordinates(shapely.oriented_envelope(lines))
+        corners[is_other] = rectangles.reshape(-1, 5, 2)[:, :4]
     centres = origins + corners.mean(1) / metres_per_degree(origins[:, 1])
     sides = np.linalg.norm(np.diff(corners[:, :3], axis=1), axis=2)
     return unwrapped(centres, 0), np.sort(sides, axis=1)[:, ::-1]
-
-
-def _read_csv(path: Path) -> Observation:
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            reader = csv.DictReader(file, skipinitialspace=True)
-            reader.fieldnames = columns = [name.strip().lower() for name in reader.fieldnames or ()]
-            rows = list(reader)
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise UserError(f"{path}: not a readable CSV file. Save it as CSV in UTF-8.") from error
-    if not {"class", "lon", "lat"} <= set(columns):
-        raise UserError(f"{path}: lacks the comma-separated columns class, lon and lat. {_REMEDY}")
-    rows = [row for row in rows if any(row.values()) and not _is_rejected(row)]
-
-    def numbers(*names: str) -> np.ndarray:
-        return np.reshape(
-            [_number(row.get(name)) for row in rows for name in names], (-1, len(names))
-        )
-
-    places, sizes = numbers("lon", "lat"), numbers("length_m", "width_m")
-    if not (is_placed := (np.abs(places) <= (180, 90)).all(1)).all():
-        row = rows[is_placed.argmin()]
-        raise UserError(
-            f"{path}: an object in {row.get('image')} has lon {row['lon']!r} and lat "
-            f"{row['lat']!r}. Expected degrees, with a decimal point."
-        )
-    rows_of_image, boxes = defaultdict(list), numbers("x1", "y1", "x2", "y2")
-    for index in np.flatnonzero(np.isnan(sizes).any(1)):
-        rows_of_image[rows[index].get("image")].append(index)
-    for indexes in rows_of_image.values():
-        sizes[indexes] = _sizes_from_pixels(boxes[indexes], places[indexes])
-    # A table has no outlines, so each object is drawn as a square.
-    half = np.nan_to_num(sizes[:, :1], nan=10) / 2 / metres_per_degree(places[:, 1])
-    outlines = np.array(
-        [*map(wrapped, shapely.box(*(places - half).T, *(places + half).T))], object
-    )
-    described = [_described({key: _unguarded(cell) for key, cell in row.items()}) for row in rows]
-    return Observation(str(path), described, places, sizes, outlines, None)
-
-
-def _sizes_from_pixels(boxes: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """The distances between one image's objects, in pixels and in metres, give its scale."""
-    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-    pixels = np.linalg.norm(centres - centres[0], axis=1).sum()
-    scale = np.hypot(*ground_steps(places[:1], places)).sum() / pixels if pixels else math.nan
-    return np.sort(boxes[:, 2:] - boxes[:, :2], axis=1)[:, ::-1] * scale
-
-
-def _unguarded(cell: Any) -> Any:
-    """The text of a cell that was guarded against being run as a formula."""
-    return cell[1:] if isinstance(cell, str) and cell and as_cell_text(cell[1:]) == cell else cell
-
-
-def _is_rejected(row: dict[str, Any]) -> bool:
-    return str(row.get("review")).strip().lower() == "rejected"
-
-
-def _described(row: dict[str, Any]) -> dict[str, Any]:
-    texts = {key: str(row.get(key) or "").strip() for key in ("class", "area", "image")}
-    return texts | {"score": _number(row.get("score"))}
-
-
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError):
-        return math.nan

@@ -7,10 +7,17 @@ import numpy as np
 import shapely
 
 from sar_aircraft.changes.comparison import COLUMNS, Changes
+from sar_aircraft.changes.drawings import MARKS
 from sar_aircraft.changes.page import write_page
 from sar_aircraft.errors import UserError
 from sar_aircraft.inference.writers import maps
-from sar_aircraft.inference.writers.geopackage import write_layer
+from sar_aircraft.inference.writers.geopackage import (
+    Outline,
+    literal,
+    style,
+    write_layer,
+    write_styles,
+)
 from sar_aircraft.inference.writers.tables import cells_of
 from sar_aircraft.outputs import write_output
 
@@ -18,14 +25,16 @@ FORMAT_VERSION = 1
 
 
 def _write_csv(changes: Changes, path: Path) -> None:
+    rows = changes.counts_by_date() if path.name.lower().endswith(".counts.csv") else None
     with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, COLUMNS)
+        writer = csv.DictWriter(file, COLUMNS if rows is None else rows[0])
         writer.writeheader()
-        writer.writerows(map(cells_of, changes.rows))
+        writer.writerows(map(cells_of, changes.rows if rows is None else rows))
 
 
 def _write_geojson(changes: Changes, path: Path) -> None:
     about = {"version": FORMAT_VERSION, "counts": changes.counts(), "notes": changes.notes}
+    about["counts_by_date"] = changes.counts_by_date()
     maps.write_features(path, changes.outlines, changes.rows, changes=about)
 
 
@@ -35,6 +44,12 @@ def _write_geopackage(changes: Changes, path: Path) -> None:
     polygons = shapely.orient_polygons(np.array(list(changes.ground.values()), object))
     rows = [{"covered": name} for name in changes.ground]
     write_layer(path, "ground", polygons, rows, {"covered": str})
+    outlines = [
+        Outline(name, colour, where=f'"change" = {literal(name)}')
+        for name, (colour, _) in MARKS.items()
+    ]
+    ground = Outline("searched", "#6cb6ff", "dash")
+    write_styles(path, {"changes": style(outlines), "ground": style([ground])})
 
 
 _WRITERS = {

@@ -204,8 +204,10 @@ class Job:
                 outcome = self.refine(outcome) if self.refine else outcome
                 # A worker on a cluster knows the model only by its digest.
                 outcome = replace(outcome, image=self.scenes[image], model=Path(self.model).name)
-                self._results[image] = outcome
-                if any(map(writers.needs_georeferencing, self.outputs)):
+                on_map = [*map(writers.needs_georeferencing, self.outputs)]
+                if outcome.places is not None or not all(on_map):
+                    self._results[image] = outcome
+                if any(on_map):
                     places_of(outcome)
                 return outcome
             except UserError as error:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 import shapely
@@ -77,7 +78,7 @@ def _name_column(layer: Layer) -> str | None:
 
 def class_names(layer: Layer, column: str) -> list[str]:
     """In a layer with one class, a feature whose class was left empty has that one."""
-    names = [*map(canonical_name, layer.texts(column))]
+    names = [*map(cache(canonical_name), layer.texts(column))]
     known = set(names) - {""}
     return [*known] * len(names) if len(known) == 1 else names
 

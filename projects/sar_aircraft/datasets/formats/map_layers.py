@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -40,11 +41,15 @@ class Layer:
 
     def texts(self, column: str) -> list[str]:
         """A column's values as text. An empty cell and a missing column give empty text."""
-        return [*map(_as_text, self.columns.get(column) or [None] * len(self))]
+        if not (values := self.columns.get(column)):
+            return [""] * len(self)
+        return [each.strip() if isinstance(each, str) else _as_text(each) for each in values]
 
     def numbers(self, *columns: str) -> np.ndarray:
         """(features, columns), with NaN for whatever is no number."""
-        values = [self.columns.get(column) or [None] * len(self) for column in columns]
+        values = [self.columns.get(column) or [np.nan] * len(self) for column in columns]
+        with suppress(TypeError, ValueError):
+            return np.array(values, float).reshape(len(columns), len(self)).T
         return np.array([[*map(_as_number, column)] for column in values]).T
 
 

@@ -33,11 +33,13 @@ def cells_of(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def html_table(columns: Sequence[str], rows: Sequence[dict[str, Any]]) -> str:
-    def line(tag: str, cells: Sequence[Any]) -> str:
-        return f"<tr>{''.join(f'<{tag}>{html.escape(str(cell))}</{tag}>' for cell in cells)}</tr>"
+    def line(row: dict[str, Any]) -> str:
+        cells = ((html.escape(name), html.escape(str(row[name]))) for name in columns)
+        return "".join(f'<td data-name="{name}">{text}</td>' for name, text in cells)
 
-    body = "".join(line("td", [row[name] for name in columns]) for row in rows)
-    return f"<table><thead>{line('th', columns)}</thead><tbody>{body}</tbody></table>"
+    head = "".join(f"<th>{html.escape(name)}</th>" for name in columns)
+    body = "".join(f"<tr>{line(row)}</tr>" for row in rows)
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
 
 def write_csv(results: Sequence[SceneResult], path: Path) -> None:
