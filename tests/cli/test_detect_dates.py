@@ -166,3 +166,9 @@ def test_boxes_dragged_onto_the_scene_as_a_gis_places_it_are_an_error(hilly):
     write_layer(hilly / "map.gpkg", shapes, WGS84, "detections", **columns)
     with pytest.raises(UserError, match=r"feature 1: was moved off its object .* picture\.tif"):
         read_labels(hilly)
+
+
+def test_an_exclusion_that_touches_no_scene_is_named(detect, tmp_path):
+    far = write_areas(tmp_path / "far.geojson", {"far": (5000, 0, 5100, 100)})
+    said = detect(frame(tmp_path / "a.tif", []), "--exclude", far, "--out", tmp_path / "o.csv")
+    assert "far.geojson: touches none of the ground" in said

@@ -52,7 +52,8 @@ def add_parser(commands: Commands) -> None:
         "--aoi",
         action="append",
         metavar="FILE",
-        help="search only the polygons of this vector file, and count for each; may be repeated",
+        help="search only the polygons of this vector file, or the circle LON,LAT,RADIUS, and "
+        "count for each; may be repeated",
     )
     parser.add_argument(
         "--exclude",

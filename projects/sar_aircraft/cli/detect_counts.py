@@ -73,6 +73,8 @@ def count_lines(results: Sequence[SceneResult], area: SearchArea | None) -> list
             lines.append(f"  {name}: not searched, as no scene has ground to search in it")
         elif area and len(dates) == 1:
             lines.append(f"  {name}: {dates[0].in_area(name, area)}")
+    if area:
+        lines += area.idle_exclusions(f for r in results for f in (r.footprints or {}).values())
     if repeated := sum(date.repeated for date in dates):
         lines.append(
             f"Objects that overlapping scenes both show are counted once: {repeated}. "

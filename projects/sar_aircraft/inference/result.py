@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -15,7 +16,7 @@ from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.acquisition import time_text
 from sar_aircraft.imagery.georeference import Georeference, ground_steps
 from sar_aircraft.imagery.polygons import merged
-from sar_aircraft.imagery.products import Product
+from sar_aircraft.imagery.products import Product, open_raster
 from sar_aircraft.imagery.scene import ImageSource, Scene
 from sar_aircraft.rotated import corners_of, from_upright
 
@@ -94,9 +95,10 @@ class SceneResult:
         """The scene's file, folder or zip, unless it was given in memory."""
         return Path(str(self.source)) if isinstance(self.source, str | Path | Product) else None
 
-    def georeference_of(self, scene: Scene) -> Georeference | None:
-        """The mapping that placed the objects, given the scene from `open_scene`."""
-        georeference = scene.raster.georeference()
+    def georeference(self) -> Georeference | None:
+        """The mapping that placed the objects. The scene is opened again for it."""
+        with closing(open_raster(self.source)) as raster:
+            georeference = raster.georeference()
         return (
             georeference.at_sea_level() if georeference and self.is_at_sea_level else georeference
         )

@@ -41,7 +41,7 @@ def write_geotiff(result: SceneResult, path: Path) -> None:
     x1, y1, x2, y2 = view = view_of(result, _WHOLE_UP_TO)
     size = {"width": x2 - x1, "height": y2 - y1}
     with result.open_scene() as scene, TemporaryDirectory(prefix=".", dir=path.parent) as folder:
-        georeference = result.georeference_of(scene)
+        georeference = result.georeference()
         assert georeference
         if isinstance(grid := georeference.mapping, Affine):
             grid = windows.transform(windows.Window(x1, y1, **size), grid)
