@@ -1,13 +1,15 @@
+from contextlib import nullcontext
+
 import pytest
 import torch
-from builders import FAST, PAPER, TINY, only_message, run, train
+from builders import FAST, only_message, run, train
 from mmengine.device import get_device
 
 from sar_aircraft.apis import load_config, prepare_config
 from sar_aircraft.apis.comparison import workers
 from sar_aircraft.compat import device as compat
 from sar_aircraft.engine.checkpoint import read_plain
-from sar_aircraft.engine.device import using_device
+from sar_aircraft.engine.device import usable_cores, using_device
 from sar_aircraft.engine.hooks import AtomicCheckpointHook
 from sar_aircraft.errors import UserError
 
@@ -17,6 +19,7 @@ def two_gpus(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
+    monkeypatch.setattr("sar_aircraft.engine.device.gpu_fault", lambda _: None)
 
 
 @pytest.fixture
@@ -120,10 +123,49 @@ def test_a_data_set_reaches_a_worker_that_is_not_forked(scenes, tmp_path):
     from mmengine import DefaultScope
     from mmengine.runner import Runner
 
-    options = dict(option.split("=") for option in TINY[PAPER])
-    cfg = load_config(PAPER, {key: int(value) for key, value in options.items()})
+    cfg = load_config(FAST, {"train_dataloader.batch_size": 2})
     entry = prepare_config(cfg, scenes, work_dir=tmp_path).train_dataloader
     spawned = {**entry, "num_workers": 1, "multiprocessing_context": "spawn"}
     with DefaultScope.overwrite_default_scope("mmyolo"):
         here, there = (next(iter(Runner.build_dataloader(e, seed=0))) for e in (entry, spawned))
     assert torch.equal(here["inputs"], there["inputs"])
+
+
+def test_auto_passes_over_a_gpu_that_runs_no_kernel(monkeypatch):
+    def ones(*_, device):
+        if device in broken:
+            raise RuntimeError("CUDA error: no kernel image is available\nMore advice")
+        return torch.zeros(1)
+
+    entered = []
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "device", lambda index: nullcontext(entered.append(index)))
+    monkeypatch.setattr(torch, "ones", ones)
+    broken = ["cuda:0"]
+    with using_device("auto"):
+        assert (get_device(), entered) == ("cuda", [1])
+    assert workers.job_devices(2, "auto") == ["cuda:1"] * 2
+    with pytest.raises(UserError, match=r"is available\). For an older"), using_device("cuda"):
+        pass
+    broken.append("cuda:1")
+    with using_device("auto"):
+        assert get_device() == "cpu"
+
+
+def test_a_run_takes_its_share_of_the_cores(monkeypatch, scenes):
+    monkeypatch.setattr("cv2.getNumberOfCPUs", lambda: 64)
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "12")
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
+    assert usable_cores() == 3
+    cfg = prepare_config(load_config(FAST, {"train_dataloader.num_workers": 8}), scenes)
+    assert cfg.train_dataloader.num_workers == 3
+
+
+def test_running_out_of_memory_gives_options_that_work(scenes, tmp_path, monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        patch.setattr("mmyolo.models.YOLODetector.loss", lambda *_: torch.empty(2**50))
+        assert train(FAST, scenes, tmp_path) == 1
+    options = only_message(capsys).partition("--cfg-options ")[2].rstrip(".").split()
+    assert "train_dataloader.batch_size=2" in options
+    assert train(FAST, scenes, tmp_path, *options) == 0

@@ -1,12 +1,10 @@
 """Complete a config's data loaders, so that mmengine can build them as they stand."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mmengine import Config
 from mmengine.device import get_device
-from mmengine.dist import get_world_size
 from mmengine.registry import DATASETS
 
 from sar_aircraft.apis.config import set_fitted
@@ -16,6 +14,7 @@ from sar_aircraft.apis.stock import innermost_dataset, type_name
 from sar_aircraft.datasets.packed_crops import PackedCrops
 from sar_aircraft.datasets.splits import Split
 from sar_aircraft.datasets.whole_images import WholeImages
+from sar_aircraft.engine.device import usable_cores
 from sar_aircraft.errors import UserError
 from sar_aircraft.models.description import TEST_STEPS, nested_dicts, overview_from
 
@@ -119,10 +118,9 @@ def _one_or_all(images: Sequence[dict[str, Any]]) -> Any:
 
 def _complete(cfg: Config, name: str, first: Mapping[str, Any]) -> None:
     loader, on_cpu = cfg[name], get_device() in ("cpu", "mps")  # Apple's GPU shares its memory.
-    cores = max(1, (os.cpu_count() or 1) // get_world_size())
     if (workers := loader.get("num_workers", 0)) == "auto":
         workers = 0 if on_cpu else 8  # On a CPU, workers only take cores from the network.
-    set_fitted(cfg, f"{name}.num_workers", min(workers, cores))
+    set_fitted(cfg, f"{name}.num_workers", min(workers, usable_cores()))
     loader.persistent_workers = name == "train_dataloader" and bool(workers)
     if on_cpu or loader.get("pin_memory") is None:
         set_fitted(cfg, f"{name}.pin_memory", not on_cpu)

@@ -22,7 +22,7 @@ from sar_aircraft.datasets.image_set import reading_once
 from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.datasets.splits import Split, narrowed, split_to_score
 from sar_aircraft.engine.checkpoint import OFFSET_KEY, Checkpoint
-from sar_aircraft.engine.device import using_device
+from sar_aircraft.engine.device import reporting_out_of_memory, using_device
 from sar_aircraft.engine.distributed import join_processes
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.report import METRICS_FILE, Report, SetReports, Unscored
@@ -216,7 +216,8 @@ def _test_detector(
         prepared = prepare_testing(cfg, checkpoint, data, split, place.folder, options)
         runner = build_runner(prepared, launcher)
         checkpoint.load_weights(unwrapped(runner.model))
-        runner.test()
+        with reporting_out_of_memory("Give --device cpu, or test smaller images."):
+            runner.test()
         if not is_main_process():
             return None
         images = runner.test_dataloader.dataset.images

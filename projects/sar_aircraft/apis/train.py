@@ -21,7 +21,7 @@ from sar_aircraft.datasets.image_cache import CACHE_FILES
 from sar_aircraft.datasets.image_set import reading_once
 from sar_aircraft.engine.checkpoint import BEST, LAST, Checkpoint
 from sar_aircraft.engine.config import config_text
-from sar_aircraft.engine.device import using_device
+from sar_aircraft.engine.device import reporting_out_of_memory, using_device
 from sar_aircraft.engine.distributed import join_processes
 from sar_aircraft.engine.loops import STARTED
 from sar_aircraft.errors import UserError, building
@@ -72,7 +72,8 @@ def train(
                     )
                 if is_main_process():
                     atomic_write_text(folder / CONFIG, text)
-                runner.train()
+                with reporting_out_of_memory(_smaller_batch(prepared)):
+                    runner.train()
             except URLError as error:
                 raise UserError(
                     f"The starting weights that {cfg.filename} names could not be fetched "
@@ -82,6 +83,21 @@ def train(
             finally:
                 _remove_caches(folder)
     return Trained(folder, runner.iter)
+
+
+def _smaller_batch(cfg: Config) -> str:
+    """The options that halve a step's memory, and still learn from as much at each update."""
+    loader = cfg.train_dataloader
+    key, size = "batch_size", loader.batch_size
+    if size is None:
+        key, size = "batch_pixels", loader.batch_sampler.batch_pixels
+    if size == 1:
+        return "Give a smaller model_input.size with --cfg-options, or a smaller model."
+    counts = 2 * cfg.optim_wrapper.get("accumulative_counts", 1)
+    return (
+        f"Halve the batch with --cfg-options train_dataloader.{key}={size // 2} "
+        f"optim_wrapper.accumulative_counts={counts}."
+    )
 
 
 def _remove_caches(folder: Path) -> None:

@@ -6,9 +6,10 @@ python.install()
 device.install()
 mmcv_ops.install()
 
-from sar_aircraft.compat import checkpoint_loaders, config_paths, ssd, stems  # noqa: E402
+from sar_aircraft.compat import checkpoint_loaders, config_paths, pickling, ssd, stems  # noqa: E402
 
 checkpoint_loaders.install()
 config_paths.install()
+pickling.install()
 ssd.install()
 stems.install()

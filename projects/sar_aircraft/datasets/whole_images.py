@@ -6,6 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import sar_aircraft.compat  # noqa: F401  (A spawned loader worker imports this module first.)
+
+# isort: split
 import numpy as np
 import torch
 from mmdet.structures import DetDataSample

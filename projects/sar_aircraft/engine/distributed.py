@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from mmengine.device import get_device
 from mmengine.dist import init_dist, is_distributed
-from mmengine.model import MMDistributedDataParallel
+from mmengine.logging import print_log
+from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
 from mmengine.registry import MODEL_WRAPPERS
 
 from sar_aircraft.errors import UserError
@@ -25,7 +26,7 @@ def join_processes(launcher: str) -> None:
 
 @MODEL_WRAPPERS.register_module()
 class AnyDeviceDistributedDataParallel(MMDistributedDataParallel):
-    """mmengine's wrapper, which names no GPU where the model is on the CPU.
+    """mmengine's wrapper, which on the CPU names no GPU and turns SyncBN into plain batch norm.
 
     Args:
         module: The model.
@@ -38,7 +39,10 @@ class AnyDeviceDistributedDataParallel(MMDistributedDataParallel):
     def __init__(
         self, module: Any, device_ids: list[int], channels_last: bool = False, **options: Any
     ) -> None:
+        on_cpu = get_device() == "cpu"
+        if on_cpu and any(isinstance(part, torch.nn.SyncBatchNorm) for part in module.modules()):
+            print_log("SyncBN needs GPUs, so each process normalises its own batch.", "current")
+            module = revert_sync_batchnorm(module)
         if channels_last:
             module.to(memory_format=torch.channels_last)
-        on_cpu = get_device() == "cpu"
         super().__init__(module, device_ids=None if on_cpu else device_ids, **options)

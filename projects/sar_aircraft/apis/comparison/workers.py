@@ -5,11 +5,13 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from itertools import islice
 from queue import SimpleQueue
 
 import torch
 
 from sar_aircraft.apis.comparison.plan import Run
+from sar_aircraft.engine.device import CORES_VARIABLE, working_gpus
 from sar_aircraft.evaluation.report import METRICS_FILE
 from sar_aircraft.inference.cluster import connected
 
@@ -40,7 +42,7 @@ def carry_out(run: Run, threads: int, device: str) -> str | None:
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
-                env=os.environ | {"OMP_NUM_THREADS": str(threads)},
+                env=os.environ | dict.fromkeys(("OMP_NUM_THREADS", CORES_VARIABLE), str(threads)),
             ) as child:
                 _children.add(child)
                 status = child.wait()
@@ -54,8 +56,8 @@ def carry_out(run: Run, threads: int, device: str) -> str | None:
 
 def job_devices(jobs: int, device: str) -> list[str]:
     """The device of each job. Unless one GPU is named, the jobs take the GPUs in turn."""
-    if device in ("auto", "cuda") and torch.cuda.is_available():
-        return [f"cuda:{job % torch.cuda.device_count()}" for job in range(jobs)]
+    if device in ("auto", "cuda") and (gpus := [*islice(working_gpus(), jobs)]):
+        return [f"cuda:{gpus[job % len(gpus)]}" for job in range(jobs)]
     return [device] * jobs
 
 

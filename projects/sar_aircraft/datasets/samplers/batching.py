@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import sar_aircraft.compat  # A spawned loader worker may import this module before any other.
+
+# isort: split
 import torch
 from mmdet.structures.bbox import get_box_tensor
 from mmengine.registry import DATA_SAMPLERS, FUNCTIONS
