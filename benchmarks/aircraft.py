@@ -5,15 +5,12 @@ with all their copies.
 """
 
 import argparse
-import contextlib
-import io
 import itertools
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from chip_matching import matched_scenes
-from distillation import distil
+from chip_matching import matched_objects
 
 from sar_aircraft import Detector
 from sar_aircraft.apis import load_config
@@ -24,18 +21,18 @@ from sar_aircraft.datasets.audit.links import group_numbers
 from sar_aircraft.datasets.audit.search import find_links
 from sar_aircraft.datasets.formats import read_labels, write_labels
 from sar_aircraft.datasets.formats.layout import Layout
-from sar_aircraft.datasets.labels import GroundTruth, LabelSet, Sample
-from sar_aircraft.datasets.simulator import write_simulated_set
-from sar_aircraft.datasets.transforms.paste import Paster
-from sar_aircraft.engine.checkpoint import BEST, LAST, Checkpoint
+from sar_aircraft.datasets.labels import GroundTruth, LabelledObject, LabelSet, Sample
+from sar_aircraft.engine.checkpoint import BEST
 from sar_aircraft.evaluation.bootstrap import draw_scores, interval
 from sar_aircraft.evaluation.scores import Matches
 from sar_aircraft.imagery.model_input import load_grey
 from sar_aircraft.imagery.raster import IMAGE_SUFFIXES
 from sar_aircraft.structures.boxes import Detections, ious
+from sar_aircraft.structures.nms import weighted_nms
 
-_FLIPS = tuple(itertools.product((False, True), repeat=3))
-_PLAIN_COPIES, _PASTED_COPIES = 2, 10
+FLIPS = tuple(itertools.product((False, True), repeat=3))
+_SURE, _DOUBTFUL = 0.5, 0.12
+"""A teacher's mean score over the flips: for a label, and for a region to ignore."""
 
 Tested = list[tuple[Sample, Detector]]
 """Each scene, with the model that has not seen it."""
@@ -49,108 +46,94 @@ def write_chips(chips: LabelSet, held_out: list[Sample], folder: Path) -> None:
     write_labels(replace(chips, splits={"train": clean}), folder, "folders", link_images=True)
 
 
-def unlabelled_scenes(folder: Path | None, held_out: list[Sample]) -> list[Path]:
-    paths = Layout(folder).files(*sorted(IMAGE_SUFFIXES)) if folder else []
-    if not (paths and held_out):
-        return paths
+def unlabelled_scenes(folder: Path, held_out: list[Sample]) -> list[Sample]:
+    paths = Layout(folder).files(*sorted(IMAGE_SUFFIXES))
     samples = [Sample(path.name, path, *load_grey(path).shape[::-1], ()) for path in paths]
-    shared = seen_regions(held_out, samples)
-    return [path for path, regions in zip(paths, shared, strict=True) if not len(regions)]
+    shared = seen_regions(held_out, samples) if held_out else [()] * len(samples)
+    return [sample for sample, regions in zip(samples, shared, strict=True) if not len(regions)]
 
 
-def train_on_labels(
-    args: argparse.Namespace, work: Path, labelled: list[Sample], unlabelled: list[Path]
-) -> None:
-    chips = work.with_name("chips")
-    if not (work / "scenes").exists():
-        samples = list(labelled)
-        if unlabelled:
-            samples += matched_scenes(read_labels(chips).samples, unlabelled)
-        if args.simulated:
-            write_simulated_set(work / "simulated", args.simulated, 512)
-            samples += read_labels(work / "simulated").samples
-        labels = LabelSet(args.chips.resolve(), "voc", {"train": samples})
-        write_labels(labels, work / "scenes", "voc", link_images=True)
-    cfg = load_config(args.config, config_options(args) | {"work_dir": str(work), "resume": True})
-    cfg.data.update(root=str(work / "scenes"), hold_out=False)
-    if cfg.train_dataloader.dataset.paste:
-        cfg.train_dataloader.dataset.paste.chips = str(chips)
-    with contextlib.redirect_stdout(io.StringIO()):
-        train(cfg)
+def detect_flipped(detector: Detector, sample: Sample, flip: tuple[bool, ...]) -> Detections:
+    """What is found in a flipped scene, with the boxes flipped back."""
+    (x, y, transpose), pixels = flip, load_grey(sample.image)
+    pixels = pixels[:: -1 if y else 1, :: -1 if x else 1]
+    result = detector.detect(
+        np.ascontiguousarray(pixels.T if transpose else pixels), min_score=0.02
+    )
+    boxes = result.boxes[:, [1, 0, 3, 2] if transpose else [0, 1, 2, 3]]
+    if x:
+        boxes[:, [0, 2]] = sample.width - boxes[:, [2, 0]]
+    if y:
+        boxes[:, [1, 3]] = sample.height - boxes[:, [3, 1]]
+    return Detections(boxes, result.scores, result.labels)
 
 
-def train_on_teachers(args: argparse.Namespace, work: Path, scenes: list[Path]) -> None:
-    teachers = [work.with_name(name) / LAST for name in args.teachers]
-    model_input, rng = Checkpoint.read(teachers[0]).model_input, np.random.default_rng(0)
-    paster = Paster.read(work.with_name("chips"), decoys=1, spacing=230, zoom=(0.8, 1.15))
-    images = []
-    for pixels in map(load_grey, scenes):
-        pasted = [paster.paste(pixels, np.zeros((0, 4)), rng)[0] for _ in range(_PASTED_COPIES)]
-        copies = [pixels] * _PLAIN_COPIES + pasted
-        images += [model_input.resize(model_input.filtered(copy)) for copy in copies]
-    work.mkdir(exist_ok=True)
-    distil(teachers, images, args.steps, work / LAST)
+def model_labelled(teacher: Detector, sample: Sample, known: list[LabelledObject]) -> Sample:
+    """A scene with the aircraft that are `known` in it, and those that a teacher is sure of."""
+    views = [detect_flipped(teacher, sample, flip) for flip in FLIPS]
+    found, objects = weighted_nms(Detections.joined(views), 0.4, across_classes=True), list(known)
+    for box, label in zip(found.boxes, found.labels, strict=True):
+        score = np.mean([v.scores[ious(v.boxes, box) > 0.4].max(initial=0) for v in views])
+        if score >= _DOUBTFUL and all(ious(box, np.array(each.box)) < 0.3 for each in known):
+            name = teacher.metadata.classes[label]
+            objects.append(LabelledObject(name, tuple(box.tolist()), crowd=bool(score < _SURE)))
+    return replace(sample, objects=tuple(objects))
 
 
 def train_fold(
     args: argparse.Namespace, fold: Path, scenes: list[Sample], held_out: list[Sample]
 ) -> None:
-    work = fold / args.name
-    if (work / (LAST if args.teachers else BEST)).exists():
+    work, chips = fold / args.name, fold / "chips"
+    if (work / BEST).exists():
         return
-    if not (fold / "chips").exists():
-        write_chips(read_labels(args.chips), held_out, fold / "chips")
-    labelled = [sample for sample in scenes if sample not in held_out]
-    unlabelled = unlabelled_scenes(args.unlabelled, held_out)
-    if args.teachers:
-        train_on_teachers(args, work, [*(sample.image for sample in labelled), *unlabelled])
-    else:
-        train_on_labels(args, work, labelled, unlabelled)
+    if not chips.exists():
+        write_chips(read_labels(args.chips), held_out, chips)
+    if not (work / "scenes").exists():
+        samples = [sample for sample in scenes if sample not in held_out]
+        if args.teacher:
+            teacher = Detector.load(fold / args.teacher / BEST, "torch")
+            others = unlabelled_scenes(args.unlabelled, held_out)
+            known = matched_objects(read_labels(chips).samples, [each.image for each in others])
+            samples += [model_labelled(teacher, *pair) for pair in zip(others, known, strict=True)]
+        labels = LabelSet(args.chips.resolve(), "voc", {"train": samples})
+        write_labels(labels, work / "scenes", "coco", link_images=True)
+    cfg = load_config(args.config, config_options(args) | {"work_dir": str(work), "resume": True})
+    cfg.data.update(root=str(work / "scenes"), hold_out=False)
+    if cfg.train_dataloader.dataset.get("paste"):
+        cfg.train_dataloader.dataset.paste.chips = str(chips)
+    if args.teacher:
+        cfg.load_from = str(fold / args.teacher / BEST)
+    train(cfg)
 
 
-def flipped_matches(tested: Tested, x: bool, y: bool, transpose: bool) -> Matches:
-    truths, found = [], []
-    for sample, detector in tested:
-        pixels, boxes = load_grey(sample.image), sample.boxes
-        if x:
-            pixels, boxes[:, [0, 2]] = pixels[:, ::-1], sample.width - boxes[:, [2, 0]]
-        if y:
-            pixels, boxes[:, [1, 3]] = pixels[::-1], sample.height - boxes[:, [3, 1]]
-        if transpose:
-            pixels, boxes = pixels.T, boxes[:, [1, 0, 3, 2]]
-        result = detector.detect(np.ascontiguousarray(pixels), min_score=0.02)
-        truths.append(GroundTruth(boxes, np.zeros(len(boxes), int), np.zeros(len(boxes), bool)))
-        found.append(Detections(result.boxes, result.scores, np.zeros_like(result.labels)))
-    return Matches.of(truths, found, [""])
-
-
-def right_types(tested: Tested) -> list[bool]:
-    """For each aircraft that is found at any score, whether its best box has its type."""
-    right = []
-    for sample, detector in tested:
-        found = detector.detect(sample.image, min_score=0.02)
-        for aircraft in sample.objects:
-            if (close := ious(found.boxes, np.array(aircraft.box)) >= 0.5).any():
-                right.append(found.names[int(np.argmax(found.scores * close))] == aircraft.name)
-    return right
-
-
-def report(name: str, folds: dict[Path, list[Sample]]) -> np.ndarray:
+def report(name: str, folds: dict[Path, list[Sample]], threshold: float | None) -> np.ndarray:
     """Print a run's scores. Gives the bootstrap's draws of its mean over flips."""
     tested: Tested = []
     for fold, held_out in folds.items():
-        detector = Detector.load(fold / name / LAST, "torch")
+        detector = Detector.load(fold / name / BEST, "torch")
         tested += [(sample, detector) for sample in held_out]
-    flips = [flipped_matches(tested, *ways) for ways in _FLIPS]
+    found = [[detect_flipped(model, sample, flip) for sample, model in tested] for flip in FLIPS]
+    truths = [
+        GroundTruth(s.boxes, np.zeros(len(s.objects), int), np.zeros(len(s.objects), bool))
+        for s, _ in tested
+    ]
+    untyped = [[replace(each, labels=0 * each.labels) for each in row] for row in found]
+    flips = [Matches.of(truths, row, [""]) for row in untyped]
+    pooled = Matches.of(truths * len(FLIPS), [*itertools.chain(*untyped)], [""]).scores(threshold)
     draws = draw_scores(flips, np.arange(len(tested)))["mAP50"]
-    scores, types = [matches.scores() for matches in flips], right_types(tested)
-    ap50, plain, (low, high) = [each.ap50[0] for each in scores], scores[0], interval(draws)
+    ap50, (low, high) = [each.scores().ap50[0] for each in flips], interval(draws)
+    right = [
+        model.metadata.classes[each.labels[np.argmax(each.scores * close)]] == aircraft.name
+        for (sample, model), each in zip(tested, found[0], strict=True)
+        for aircraft in sample.objects
+        if (close := ious(each.boxes, np.array(aircraft.box)) >= 0.5).any()
+    ]
     print(
         f"{name}: AP50 {np.mean(ap50):.3f} over flips (95%: {low:.2f} to {high:.2f}; single flips "
-        f"{min(ap50):.2f} to {max(ap50):.2f}) on {plain.objects[0]} aircraft in {len(tested)} "
-        f"scenes\n  Unflipped: AP50 {ap50[0]:.3f}; P {plain.precision:.2f}, R {plain.recall:.2f} "
-        f"from {plain.threshold:.2f}; {len(types)} found at any score, {sum(types)} of them with "
-        "the right type"
+        f"{min(ap50):.2f} to {max(ap50):.2f}) on {sum(len(t.boxes) for t in truths)} aircraft in "
+        f"{len(tested)} scenes\n  From {pooled.threshold:.2f}: recall {pooled.recall:.2f}, and "
+        f"{1 / max(pooled.precision, 1e-9) - 1:.2f} false alarms for each aircraft found\n"
+        f"  Unflipped: {len(right)} found at any score, {sum(right)} of them with the right type"
     )
     return draws
 
@@ -160,19 +143,20 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("chips", type=Path)
     parser.add_argument("work", type=Path, help="a scratch folder; what it holds is not redone")
     parser.add_argument("scenes", type=Path, nargs="+", help="labelled sets")
-    parser.add_argument("--config", default="fast/pasted_aircraft.py")
+    parser.add_argument("--config", default="fast/aircraft.py")
     parser.add_argument("--name", default="run")
     parser.add_argument("--folds", type=int, default=3)
-    parser.add_argument(
-        "--unlabelled", type=Path, metavar="DIR", help="scenes to find chips in, or to distil on"
-    )
-    parser.add_argument("--simulated", type=int, default=0, help="so many simulated scenes")
-    parser.add_argument("--teachers", nargs="+", metavar="NAME", help="earlier runs to distil")
-    parser.add_argument("--steps", type=int, default=1200, help="of distillation")
+    parser.add_argument("--only", type=int, metavar="FOLD", help="train this fold, and score none")
+    parser.add_argument("--teacher", metavar="NAME", help="an earlier run, to go on from")
+    parser.add_argument("--unlabelled", type=Path, metavar="DIR", help="scenes for it to label")
+    parser.add_argument("--threshold", type=float, help="the default is that of the best F1")
     parser.add_argument("--against", metavar="NAME", help="an earlier run to compare with")
     parser.add_argument("--final", action="store_true", help="train one model, on everything")
     add_config_arguments(parser)
-    return parser.parse_args()
+    args = parser.parse_args()
+    if bool(args.teacher) != bool(args.unlabelled):
+        parser.error("--teacher and --unlabelled go together")
+    return args
 
 
 def main(args: argparse.Namespace) -> None:
@@ -185,11 +169,14 @@ def main(args: argparse.Namespace) -> None:
         args.work / f"fold{number}of{args.folds}": scenes[number :: args.folds]
         for number in range(args.folds)
     }
-    for fold, held_out in folds.items():
-        train_fold(args, fold, scenes, held_out)
-    draws = report(args.name, folds)
+    for number, (fold, held_out) in enumerate(folds.items()):
+        if args.only in (None, number):
+            train_fold(args, fold, scenes, held_out)
+    if args.only is not None:
+        return
+    draws = report(args.name, folds, args.threshold)
     if args.against:
-        low, high = interval(draws - report(args.against, folds))
+        low, high = interval(draws - report(args.against, folds, args.threshold))
         print(f"{args.name} less {args.against}, paired by scene, 95%: {low:+.2f} to {high:+.2f}")
 
 

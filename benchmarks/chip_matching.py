@@ -17,8 +17,10 @@ _LEAST_CORRELATION = 0.9
 _SHRINK = 3
 
 
-def matched_scenes(chips: Sequence[Sample], scenes: Sequence[Path]) -> Iterator[Sample]:
-    """The scenes that show a chip. The rest of each may hold more objects, so it is ignored."""
+def matched_objects(
+    chips: Sequence[Sample], scenes: Sequence[Path]
+) -> Iterator[list[LabelledObject]]:
+    """For each scene, the chips that it shows."""
     templates = _templates(chips)
     for path in scenes:
         pixels = _levels(load_grey(path))
@@ -27,10 +29,7 @@ def matched_scenes(chips: Sequence[Sample], scenes: Sequence[Path]) -> Iterator[
             box = _place(template, pixels, shrunk)
             if box and all(ious(np.array(box), np.array(o.box)) < 0.5 for o in objects):
                 objects.append(LabelledObject(name, box))
-        if objects:
-            height, width = pixels.shape
-            rest = LabelledObject(objects[0].name, (0, 0, width, height), crowd=True)
-            yield Sample(path.name, path, width, height, (*objects, rest))
+        yield objects
 
 
 def _templates(chips: Sequence[Sample]) -> list[tuple[str, np.ndarray]]:

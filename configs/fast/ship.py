@@ -1,32 +1,38 @@
-# For ships from any sensor, trained on several sets: the first stage of the shipped `ship`.
+# The recipe of the shipped `ship`: real sets of ships, with simulated sea and land.
 _base_ = "compact.py"
 
-model = dict(test_cfg=dict(iou_threshold=0.45, overview_from=160))
-model_input = dict(channels=1, scale=1)
+model = dict(bbox_head=dict(hulls=True), test_cfg=dict(iou_threshold=0.45, overview_from=160))
+model_input = dict(channels=1, scale=1, gain="local")
 train_dataloader = dict(
     batch_pixels=3 * 384**2,
     dataset=dict(
+        simulated=[
+            dict(scene="sea", images=2200, share=0.42),
+            dict(scene="land", images=250, share=0.1),
+        ],
         canvas=384,
         epoch_views=40_000,
         context=(16, 80),
-        wide=0.05,
+        wide=0.06,
         background=0.4,
-        cluttered=0.8,
-        simulated_land=100,
-        zoom=2.4,
-        lengths=(6, 240),  # Longer ships are found in the overview.
-        gain=1.8,
-        gamma=1.5,
-        decibels=0.12,
-        speckle=0.25,
-        crowds=0.04,
+        cluttered=0.7,
+        zoom=2.1,
+        lengths=(4, 240),  # Longer ships are found in the overview.
+        stretch=1.15,
+        gain=1.5,
+        gamma=1.35,
+        decibels=0.1,
+        speckle=0.2,
+        crowds=0.02,
         flip_y=0.5,
         transpose=0.5,
     ),
 )
 # In a long run, the usual rate and decay keep the weights too noisy for most of it.
-optim_wrapper = dict(optimizer=dict(lr=0.005, weight_decay=0.03))
+optim_wrapper = dict(optimizer=dict(lr=0.004, weight_decay=0.03))
 default_hooks = dict(
-    param_scheduler=dict(warmup_epochs=0.1), mining=dict(effort=0.06, min_score=0.25, capacity=3000)
+    param_scheduler=dict(warmup_epochs=0.2),
+    mining=dict(effort=0.04, min_score=0.25, capacity=3000),
+    screen=dict(interval=6),
 )
-train_cfg = dict(max_epochs=60, val_interval=10)
+train_cfg = dict(max_epochs=40, val_interval=10)

@@ -11,7 +11,7 @@ from sar_aircraft import rotated
 from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.datasets.labels import LabelledObject, Sample
 from sar_aircraft.datasets.packed_crops import PackedCrops
-from sar_aircraft.datasets.simulated_land import simulate_land
+from sar_aircraft.datasets.samplers.seeded import SampleRequest
 from sar_aircraft.datasets.transforms.augment import decibel_curves
 from sar_aircraft.datasets.transforms.orientation import fit_rotated
 from sar_aircraft.datasets.transforms.speckle import speckled
@@ -69,14 +69,22 @@ def test_cluttered_places_are_those_with_contrast_and_no_object(tmp_path):
     assert (np.abs(windows[:, 1:] + 32 - (144, 208)) <= 32).all()
 
 
-def test_simulated_land_is_background_of_a_usual_brightness(tmp_path):
+def test_simulated_land_is_background(tmp_path):
     cache = PackedCrops(set_of(tmp_path, "a", 1), tmp_path, simulated_land=2).cache
     assert (len(cache.sizes), len(cache.boxes)) == (3, 1)
-    np.testing.assert_array_equal(
-        cache.rows(2, 0, 512)[..., 0], land := simulate_land(np.random.default_rng(1))
-    )
-    assert 4 <= np.median(land) <= 56
-    assert land.max() == 255
+    assert cache.rows(2, 0, 512).std() > 3
+
+
+def test_simulated_ships_take_their_share_and_bring_their_true_sizes(tmp_path):
+    simulated = {"scene": "sea", "images": 3, "share": 0.8}
+    settings = {"canvas": 192, "zoom": 1, "stretch": 1, "context": (1, 2), "background": 0.01}
+    crops = PackedCrops(set_of(tmp_path, "a", 1), tmp_path, simulated=simulated, **settings)
+    targets = crops.__getitems__([SampleRequest.of(0, (0,), 0)] * 8)["data_samples"]
+    is_simulated = targets["hulls"][:, 0] > 0
+    assert 0.7 < is_simulated.float().mean() < 0.97
+    assert not targets["affines"][is_simulated].any()
+    known = crops.cache.hulls[:, 2]
+    assert np.abs(targets["hulls"][is_simulated, :1].numpy() - known).min(1).max() < 1e-3
 
 
 def test_a_decibel_curve_is_a_logarithm_under_a_scenes_gain():

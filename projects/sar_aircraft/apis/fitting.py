@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,17 @@ from sar_aircraft.apis.data_sets import DataSet
 from sar_aircraft.apis.stock import type_name
 from sar_aircraft.datasets.image_set import labels_at
 from sar_aircraft.datasets.labels import LabelSet, Sample
+from sar_aircraft.datasets.simulated_images import SIMULATED_CLASSES
 from sar_aircraft.datasets.statistics import (
     choose_channels,
     choose_scale,
+    is_radar,
     kmeans_anchors,
     object_sizes,
 )
-from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.engine.checkpoint import Checkpoint, read_plain
 from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.models import SIoULoss
 from sar_aircraft.models.dense_heads.single_map import SingleMapHead
@@ -44,14 +48,35 @@ def classes_to_learn(cfg: Config, sets: Sequence[LabelSet]) -> list[str]:
     # A pasted chip may be of a type that no scene holds.
     pasted = {part["chips"] for part in nested_dicts(cfg.train_dataloader) if "chips" in part}
     more = (name for root in sorted(pasted) for name in sorted(labels_at(root).classes_seen()))
-    return list(dict.fromkeys((*classes_of(sets, cfg.data.classes), *more)))
+    classes = list(dict.fromkeys((*classes_of(sets, cfg.data.classes), *more)))
+    # With one class, simulated objects are of that class. Otherwise they bring their own.
+    for part in nested_dicts(cfg.train_dataloader) if classes[1:] else ():
+        classes += SIMULATED_CLASSES.get(part.get("scene", ""), ())
+    return list(dict.fromkeys(classes))
 
 
 def fit_channels(cfg: Config, sets: Sequence[DataSet]) -> None:
-    """A model that is left to choose takes colour if any set has colour."""
-    if cfg.model_input.channels == "auto":
-        wanted = (choose_channels(each.splits["train"].samples, each.bands) for each in sets)
+    """Choose the gain and the channels, where the config leaves them to the data."""
+    given, training = cfg.model_input, [(s.splits["train"].samples, s.bands) for s in sets]
+    if given.get("gain", "auto") == "auto":
+        is_filtered = given.get("despeckle") or given.get("log_scale")
+        may_be_local = takes_grey(cfg) and given.channels != 3 and not is_filtered
+        is_local = may_be_local and _suits_local_gain(cfg, training)
+        set_fitted(cfg, "model_input.gain", "local" if is_local else "scene")
+    if given.channels == "auto":
+        wanted = [1] if given.gain == "local" else [choose_channels(*each) for each in training]
         set_fitted(cfg, "model_input.channels", max(wanted) if takes_grey(cfg) else 3)
+
+
+def _suits_local_gain(cfg: Config, training: Sequence[tuple[list[Sample], BandChoice]]) -> bool:
+    """Radar images do. Starting weights keep the gain that they learnt on, but for photographs."""
+    start = cfg.get("load_from")
+    if not start or "://" in start:
+        return "gain" in cfg.model_input and all(is_radar(*each) for each in training)
+    learnt = (read_plain(Path(start)).get("meta") or {}).get("model_input") or {}
+    return learnt.get("gain") == "local" and all(
+        is_radar(*each) or choose_channels(*each) == 1 for each in training
+    )
 
 
 def set_number_of_sets(model: Any, count: int) -> None:
@@ -83,8 +108,12 @@ def fit_to_data(cfg: Config, classes: Sequence[str], samples: Sequence[Sample]) 
 
 def fit_to_checkpoint(cfg: Config, checkpoint: Checkpoint) -> None:
     fit_parts_together(cfg.model)
+    if (checkpoint.model.get("bbox_head") or {}).get("hulls"):
+        cfg.model.bbox_head.hulls = True
     set_number_of_sets(cfg.model, len(checkpoint.sets))
     adopt_fitted_values(cfg.model, checkpoint.model, checkpoint.path)
+    if calibration := (checkpoint.model.get("test_cfg") or {}).get("calibration"):
+        cfg.model.test_cfg.setdefault("calibration", calibration)  # Its threshold is on that scale.
     cfg.data.classes = list(checkpoint.classes)
     cfg.data.split_seed = checkpoint.split_seed
     for key, value in asdict(checkpoint.model_input).items():

@@ -58,10 +58,17 @@ def add_parser(commands: Commands) -> None:
     add_values_argument(parser)
     parser.set_defaults(run=paste)
 
-    parser = actions.add_parser("simulate", help="write simulated airport scenes with VOC labels")
+    parser = actions.add_parser("simulate", help="write simulated scenes with VOC labels")
     parser.add_argument("out", type=Path, help="a folder, or FILE.tif for one georeferenced scene")
+    parser.add_argument(
+        "--scene",
+        choices=("easy", "airport", "sea"),
+        default="easy",
+        help="easy (the default) is learnt in a minute; the others are made to be like real scenes",
+    )
     parser.add_argument("--images", type=int, default=400)
-    parser.add_argument("--size", type=int, default=256, help="side of a scene in pixels")
+    parser.add_argument("--size", type=int, help="side of a scene in pixels (256, 768 or 512)")
+    parser.add_argument("--resolution", type=float, metavar="M", help="metres a pixel (1, 0.5, 10)")
     parser.add_argument("--seed", type=int, default=0)
     parser.set_defaults(run=simulate)
 
@@ -190,7 +197,9 @@ def simulate(args: argparse.Namespace) -> None:
     from sar_aircraft.datasets.simulator import write_simulated_geotiff, write_simulated_set
 
     if args.out.suffix.lower() in (".tif", ".tiff"):
-        write_simulated_geotiff(args.out, args.size, args.seed)
+        write_simulated_geotiff(args.out, args.size, args.seed, args.scene, args.resolution)
     else:
-        write_simulated_set(args.out, args.images, args.size, args.seed)
+        write_simulated_set(
+            args.out, args.images, args.size, args.seed, args.scene, args.resolution
+        )
     print(f"Wrote {args.out}: simulated, not real radar data.")

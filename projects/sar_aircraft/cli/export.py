@@ -2,6 +2,7 @@ import argparse
 from pathlib import Path
 
 from sar_aircraft.cli.arguments import Commands, add_values_argument, add_vouching_argument
+from sar_aircraft.cli.io_arguments import add_overwrite_argument
 from sar_aircraft.errors import UserError
 
 
@@ -16,6 +17,7 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument(
         "--max-loss", type=float, default=0.01, help="the mAP50-95 that INT8 may cost (0.01)"
     )
+    add_overwrite_argument(parser)
     add_values_argument(parser)
     add_vouching_argument(parser)
     parser.set_defaults(run=run)
@@ -26,6 +28,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError("--int8 and --data DIR go together: INT8 is calibrated on labelled images.")
     from sar_aircraft.deploy.export import export
 
-    if cost := export(args.model, args.out, args.data, args.max_loss, args.values, args.config):
+    settings = args.data, args.max_loss, args.values, args.config
+    if cost := export(args.model, args.out, *settings, overwrite=args.overwrite):
         print(cost)
     print(f"Wrote {args.out} ({args.out.stat().st_size / 1e6:.1f} MB)")

@@ -16,7 +16,7 @@ NO_LABEL = -1
 
 def chips_of(sample: Sample, values: str = "auto", bands: Any = None) -> list[np.ndarray]:
     """One for each object, at the image's own resolution."""
-    source = sample.source if sample.block else sample.image
+    source = sample.source if sample.block else sample.scene
     pixels = ModelInput(1, scale=1).load(source, values, bands) if sample.objects else None
     windows = windows_of(sample.boxes, sample.width, sample.height)
     by_index = dict(cut(() if pixels is None else (pixels,), windows))

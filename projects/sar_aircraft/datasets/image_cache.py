@@ -3,22 +3,21 @@
 import os
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from sar_aircraft import rotated
 from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.datasets.labels import GroundTruth, Sample
 from sar_aircraft.datasets.ranks import once_per_machine
-from sar_aircraft.datasets.simulated_land import simulate_land
+from sar_aircraft.datasets.simulated_images import Entry, Simulated
 from sar_aircraft.datasets.transforms.orientation import fit_rotated
 from sar_aircraft.datasets.transforms.paste import Paster
 
@@ -27,9 +26,6 @@ IGNORED = -1
 
 CACHE_FILES = "decoded-images-*.cache"
 _THREADS = 4
-
-Entry: TypeAlias = tuple[np.ndarray, GroundTruth, np.ndarray]
-"""An image, its labels, and the boxes that a reviewer rejected in it."""
 
 
 class ImageCache:
@@ -45,6 +41,7 @@ class ImageCache:
         folder: Where the file goes. It is deleted with this object.
         paste: The settings of a `Paster`, to add versions of each image with chips pasted in.
         copies: The number of those versions. Defaults to 1.
+        simulated: The settings of `Simulated`, or a list of them, to add simulated scenes.
         simulated_land: The number of images of simulated land to add as background, for a
             detector of ships. Defaults to 0.
     """
@@ -55,10 +52,22 @@ class ImageCache:
         folder: Path,
         paste: dict[str, Any] | None = None,
         copies: int = 1,
+        simulated: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
         simulated_land: int = 0,
     ) -> None:
+        given = [simulated] if isinstance(simulated, Mapping) else simulated or []
+        kinds = [Simulated(**each) for each in given]
+        if simulated_land:
+            real = sum(len(source.samples) for source in sources)
+            kinds.append(
+                Simulated("land", simulated_land, simulated_land / (simulated_land + real))
+            )
+        rest = max(0, 1 - sum(kind.share for kind in kinds))
+        self.shares = np.array([rest / len(sources)] * len(sources) + [k.share for k in kinds])
+        """Each set's share of the crops. The simulated sets follow the real ones."""
+
         def written() -> dict[str, Any]:
-            self._write(sources, folder, paste, copies, simulated_land)
+            self._write(sources, folder, Paster.read(**paste) if paste else None, copies, kinds)
             return vars(self)
 
         vars(self).update(once_per_machine(written))
@@ -67,37 +76,40 @@ class ImageCache:
         self,
         sources: Sequence[ImageSet],
         folder: Path,
-        paste: dict[str, Any] | None,
+        paster: Paster | None,
         copies: int,
-        simulated_land: int,
+        kinds: Sequence[Simulated],
     ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.path = folder / CACHE_FILES.replace("*", os.urandom(4).hex())
-        weakref.finalize(self, self.path.unlink, missing_ok=True)
+        weakref.finalize(self, _remove, self.path, os.getpid())
         self.channels = sources[0].model_input.channels
         is_rotated = any(source.rotated for source in sources)
-        offsets, sizes, negatives, sets, means = [], [], [], [], []
+        offsets, sizes, negatives, sets, means, hulls = [], [], [], [], [], []
         truths: list[GroundTruth] = []
-        labelled = (
-            (index, entry)
-            for index, source in enumerate(sources)
-            for entry in _ahead(_jobs(source, paste, copies))
+        by_set = chain(
+            (_ahead(_jobs(source, paster, copies)) for source in sources),
+            (kind.entries(sources, paster) for kind in kinds),
         )
-        land = ((0, _land(sources[0], seed)) for seed in range(simulated_land))
-        entries = chain(labelled, land)
-        count = None if paste else sum(len(s.samples) for s in sources) + simulated_land
-        shown = tqdm(entries, "Decoding images", count, delay=3, leave=False, disable=None)
+        entries = ((index, entry) for index, each in enumerate(by_set) for entry in each)
+        count = sum(len(source.samples) for source in sources) * (1 + copies if paster else 1)
+        count += sum(kind.images for kind in kinds)
+        shown = tqdm(entries, "Preparing images", count, delay=3, leave=False, disable=None)
         with self.path.open("wb") as file:
-            for index, (image, truth, rejected) in shown:
+            for index, (image, truth, rejected, true_sizes) in shown:
                 if is_rotated and truth.rotated is None:
                     truth = replace(truth, rotated=fit_rotated(image, truth.boxes))
                 sets.append(index)
                 means.append(image[::4, ::4].mean())
                 negatives.append(np.insert(rejected, 0, len(truths), axis=1))
+                hulls.append(np.zeros((len(truth.boxes), 5)) if true_sizes is None else true_sizes)
                 offsets.append(file.tell())
                 sizes.append(image.shape[1::-1])
                 truths.append(truth)
                 file.write(image.tobytes())
+        self.hulls = np.concatenate(hulls)
+        """For each object, the rotated box of its true size, or zeros where that is unknown."""
+        self.is_simulated = np.array(sets) >= len(sources)
         self.rejected = np.concatenate(negatives)
         """Rows of (image, x1, y1, x2, y2)."""
         self.offsets = np.array(offsets)
@@ -122,40 +134,26 @@ class ImageCache:
         return data.reshape(bottom - top, width, self.channels)
 
 
-def _jobs(
-    source: ImageSet, paste: dict[str, Any] | None, copies: int
-) -> Iterator[Callable[[], Entry]]:
-    paster = Paster.read(**paste) if paste else None
+def _remove(path: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked worker has a copy of the cache object.
+        path.unlink(missing_ok=True)
 
-    def scaled(sample: Sample, image: np.ndarray) -> Entry:
-        small = source.model_input.resize(image)
-        scales = np.divide(small.shape[1::-1], image.shape[1::-1])
-        truth = sample.truth(source.classes, source.rotated)
-        shapes = (
-            None if truth.rotated is None else rotated.transformed(truth.rotated, np.diag(scales))
-        )
-        truth = replace(truth, boxes=truth.boxes * np.tile(scales, 2), rotated=shapes)
-        return small, truth, np.reshape(sample.hard_negatives, (-1, 4)) * np.tile(scales, 2)
 
+def _jobs(source: ImageSet, paster: Paster | None, copies: int) -> Iterator[Callable[[], Entry]]:
     def plain(sample: Sample) -> Entry:
-        return scaled(sample, source.load(sample.source))
+        return Entry.scaled(source, sample, source.load(sample.source))
 
     def pasted(sample: Sample, pixels: np.ndarray, seed: list[int]) -> Entry:
         rng = np.random.default_rng(seed)
         image, added = paster.paste(pixels, sample.boxes, rng) if paster else (pixels, [])
-        return scaled(replace(sample, objects=(*sample.objects, *added)), source.as_input(image))
+        both = replace(sample, objects=(*sample.objects, *added))
+        return Entry.scaled(source, both, source.model_input.from_grey(image))
 
     for number, sample in enumerate(source.samples):
         yield partial(plain, sample)
         if paster:
             pixels = source.load_unfiltered(sample.source)
             yield from (partial(pasted, sample, pixels, [number, n]) for n in range(copies))
-
-
-def _land(source: ImageSet, seed: int) -> Entry:
-    image = source.as_input(simulate_land(np.random.default_rng(seed)))
-    nothing = Sample("land", Path(), image.shape[1], len(image), ())
-    return image, nothing.truth(source.classes, source.rotated), np.zeros((0, 4))
 
 
 def _ahead(jobs: Iterable[Callable[[], Entry]]) -> Iterator[Entry]:

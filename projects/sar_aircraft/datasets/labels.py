@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -137,8 +137,7 @@ class Sample:
         """What training and scoring read. Ground that was not reviewed is black in it."""
         if self.reviewed_area is None:
             return self.scene
-        scene = cast(Path, self.scene)  # A window only opens its scene, and calls `stat` on it.
-        return Window(scene, *self.origin, self.width, self.height, self.reviewed_area)
+        return Window(self.scene, *self.origin, self.width, self.height, self.reviewed_area)
 
     @property
     def boxes(self) -> np.ndarray:

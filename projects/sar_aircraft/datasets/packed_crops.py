@@ -32,12 +32,19 @@ from sar_aircraft.datasets.transforms.crop_targets import (
     shown_by,
 )
 from sar_aircraft.datasets.transforms.crowds import Crowds
+from sar_aircraft.datasets.transforms.local_gain import (
+    PICTURE_LEVEL,
+    as_picture,
+    from_picture,
+    misjudged_curves,
+)
 from sar_aircraft.datasets.transforms.packing import SMALLEST_CELL, pack
 from sar_aircraft.datasets.transforms.speckle import speckled
 from sar_aircraft.structures.boxes import box_areas, box_sizes
 
 _VIEWS_AN_EPOCH = 8
-_UNSCALED_SHARE = 0.25
+# Simulated scenes come at every scale as they are.
+_UNSCALED_SHARE, _UNSCALED_SIMULATED_SHARE = 0.25, 0.6
 
 
 @DATASETS.register_module()
@@ -83,7 +90,7 @@ class PackedCrops(Dataset[dict[str, Any]]):
         small: The side in pixels under which an object counts as small. Defaults to 16.
         small_odds: How many times as often a small object is drawn. Defaults to 1.
         stacked: Give batches in mmyolo's form, not in mmdet's. `prepare_config` sets it.
-        **additions: `ImageCache`'s `paste`, `copies` and `simulated_land`.
+        **additions: `ImageCache`'s `paste`, `copies`, `simulated` and `simulated_land`.
     """
 
     reads_image_set = makes_batches = True
@@ -127,7 +134,8 @@ class PackedCrops(Dataset[dict[str, Any]]):
         self.cluttered, self.wide = cluttered, wide
         if cluttered:
             self._clutter, contrasts = cluttered_points(cache)
-            self._clutter_cdf = np.cumsum(contrasts)
+            sets = cache.sets[self._clutter[:, 0].astype(int)]
+            self._clutter_cdf = _balanced_cdf(contrasts, sets, cache.shares)
         self._crowds = Crowds(cache) if crowds else None
         self.hard_negatives = np.zeros((0, 5))
         """Rows of (image, x1, y1, x2, y2)."""
@@ -136,8 +144,8 @@ class PackedCrops(Dataset[dict[str, Any]]):
         # Rare classes are drawn more often, by the root of their rarity.
         weights = is_object / np.sqrt(np.bincount(cache.labels + 1)[cache.labels + 1])
         weights[box_areas(cache.boxes) < small**2] *= small_odds
-        self._object_cdf = _balanced_cdf(weights, cache.sets[cache.box_images])
-        self._image_cdf = _balanced_cdf(cache.sizes.prod(1), cache.sets)
+        self._object_cdf = _balanced_cdf(weights, cache.sets[cache.box_images], cache.shares)
+        self._image_cdf = _balanced_cdf(cache.sizes.prod(1), cache.sets, cache.shares)
         sizes = box_sizes(cache.boxes[is_object])
         longest = np.quantile(sizes.max(1), 0.998) + context[0]
         self.canvas = (
@@ -234,7 +242,10 @@ class PackedCrops(Dataset[dict[str, Any]]):
         count = len(images)
         zooms = factors(rng, self.zoom, (count, 1)) * factors(rng, self.stretch, (count, 2))
         # Resampling smooths speckle, so some crops stay as sharp as the images will be in use.
-        sharp = rng.random(count) < _UNSCALED_SHARE
+        shares = np.where(
+            self.cache.is_simulated[images], _UNSCALED_SIMULATED_SHARE, _UNSCALED_SHARE
+        )
+        sharp = rng.random(count) < shares
         zooms[sharp] = 1
         affines = random_affines(rng, count, *self.flips, self.rotation * ~sharp)
         return Crops(images, subjects, affines * zooms[:, None])
@@ -268,15 +279,25 @@ class PackedCrops(Dataset[dict[str, Any]]):
     def _change_tones(
         self, rng: np.random.Generator, pixels: np.ndarray, crops: Crops, cells: np.ndarray
     ) -> None:
-        curves = tone_curves(rng, len(cells), *self.tones)
-        in_decibels = rng.random(len(cells)) < self.decibels
-        means = self.cache.means[crops.images[in_decibels]]
-        curves[in_decibels] = decibel_curves(rng, curves[in_decibels], means)
-        is_speckled = (rng.random(len(cells)) < self.speckle) & ~in_decibels
-        for cell, curve, speckle in zip(cells, curves, is_speckled, strict=True):
+        count, is_local = len(cells), self.images.model_input.gain == "local"
+        curves = tone_curves(rng, count, *self.tones)
+        # Simulated scenes are stored in all these ways already.
+        is_real = ~self.cache.is_simulated[crops.images]
+        in_decibels = (rng.random(count) < self.decibels) & is_real
+        means = np.full(count, PICTURE_LEVEL) if is_local else self.cache.means[crops.images]
+        curves[in_decibels] = decibel_curves(rng, curves[in_decibels], means[in_decibels])
+        is_speckled = (rng.random(count) < self.speckle) & ~in_decibels & is_real
+        is_restretched = in_decibels | is_speckled | (curves[:, 0] > 0)
+        local_curves = misjudged_curves(rng, count, *self.tones[:2]) if is_local else curves
+        for index, cell in enumerate(cells):
             crop = _view(pixels, cell)
-            toned = cv2.LUT(crop, curve).reshape(crop.shape)
-            crop[:] = speckled(rng, toned) if speckle else toned
+            if is_local and not is_restretched[index]:
+                crop[:] = cv2.LUT(crop, local_curves[index]).reshape(crop.shape)
+                continue
+            toned = cv2.LUT(as_picture(crop) if is_local else crop, curves[index])
+            toned = toned.reshape(crop.shape)
+            toned = speckled(rng, toned) if is_speckled[index] else toned
+            crop[:] = from_picture(toned, crop) if is_local else toned
 
     def _targets(self, shown: Shown, cells: np.ndarray) -> CanvasTargets:
         return canvas_targets(self.cache, shown, cells, self.lengths[0] / 2 if self.lengths else 0)
@@ -307,9 +328,9 @@ def _channels_first(pixels: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(pixels).permute(0, 3, 1, 2)
 
 
-def _balanced_cdf(weights: np.ndarray, sets: np.ndarray) -> np.ndarray:
-    """Cumulative weights, in which each data set has the same total."""
-    return np.cumsum(weights / np.maximum(np.bincount(sets, weights), 1e-12)[sets])
+def _balanced_cdf(weights: np.ndarray, sets: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Cumulative weights, in which each data set has its share of the total."""
+    return np.cumsum(weights * shares[sets] / np.maximum(np.bincount(sets, weights), 1e-12)[sets])
 
 
 def _weighted_choice(rng: np.random.Generator, cumulative: np.ndarray, count: int) -> np.ndarray:

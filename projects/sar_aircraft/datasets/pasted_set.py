@@ -27,7 +27,7 @@ def write_pasted_set(
             replace(scenes, splits={"train": scenes.splits.get("train", [])}), scratch, False
         )
         for number, (_, stem, sample) in enumerate(output.each()):
-            pixels = ModelInput(1, scale=1).load(sample.image, values)
+            pixels = ModelInput(1, scale=1).load(sample.scene, values)
             for copy in range(copies):
                 rng = np.random.default_rng([seed, number, copy])
                 image, added = paster.paste(pixels, sample.boxes, rng)

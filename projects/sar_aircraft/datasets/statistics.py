@@ -10,14 +10,15 @@ from scipy.cluster.vq import kmeans2
 from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.coverage import Coverage
-from sar_aircraft.imagery.model_input import ModelInput, is_grey
-from sar_aircraft.imagery.raster import FileRaster
+from sar_aircraft.imagery.model_input import ModelInput, is_grey, open_grey
+from sar_aircraft.imagery.products import open_raster
 from sar_aircraft.structures.boxes import box_sizes
 
 # Simple ratios resample cleanly, and 1 does not resample at all.
 _SCALES = np.array([1 / 16, 1 / 12, 1 / 8, 1 / 6, 1 / 4, 1 / 3, 1 / 2, 2 / 3, 1, 3 / 2, 2])
 _TYPICAL_OBJECT = 28.0
 _SMALL_OBJECT = 10.0
+_LEAST_SPECKLE = 0.12
 
 
 def object_sizes(samples: Sequence[Sample], model_input: ModelInput | None = None) -> np.ndarray:
@@ -53,8 +54,23 @@ def choose_chip_scale(samples: Sequence[Sample], side: int) -> float:
 
 
 def choose_channels(samples: Sequence[Sample], bands: BandChoice = None) -> int:
-    grey = [is_grey(sample.image, bands) for sample in _a_few(samples)]
+    grey = [is_grey(sample.scene, bands) for sample in _a_few(samples)]
     return 1 if np.mean(grey) > 0.75 else 3
+
+
+def is_radar(samples: Sequence[Sample], bands: BandChoice = None) -> bool:
+    """Whether even the calm parts of the images are speckled, as those of photographs are not."""
+
+    def roughness(sample: Sample) -> float:
+        with open_grey(sample.source, bands) as scene:
+            pixels = scene.read(0, 0, min(scene.width, 512), min(scene.height, 512))
+        logs = np.log(
+            pixels[: len(pixels) // 16 * 16, : pixels.shape[1] // 16 * 16] + np.float32(1)
+        )
+        spreads = logs.reshape(len(logs) // 16, 16, logs.shape[1] // 16, 16).std((1, 3))
+        return float(np.quantile(spreads[spreads > 0], 0.2)) if spreads.any() else 0
+
+    return bool(np.median([*map(roughness, _a_few(samples))]) > _LEAST_SPECKLE)
 
 
 def measure_coverage(
@@ -87,7 +103,7 @@ def _common_resolution(samples: Sequence[Sample]) -> float | None:
     """Metres a pixel, if the images are georeferenced and agree."""
     metres: list[float] = []
     for sample in samples:
-        with closing(FileRaster(sample.image)) as raster:
+        with closing(open_raster(sample.scene)) as raster:
             if (georeference := raster.georeference()) is None:
                 return None
         metres += georeference.resolution(raster.width, raster.height)

@@ -13,13 +13,13 @@ from sar_aircraft.deploy.measures import SCORED_FROM, held_out_splits, scores_of
 from sar_aircraft.deploy.quantize import calibration_tiles, quantize
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.errors import UserError
-from sar_aircraft.files import atomic_write
 from sar_aircraft.inference.backends import ExportedBackend
 from sar_aircraft.inference.detector import Detector
 from sar_aircraft.inference.engines import OpenVino
 from sar_aircraft.inference.metadata import read_metadata
 from sar_aircraft.inference.torch_model import TorchBackend, types_named_in
 from sar_aircraft.models.description import is_recognizer
+from sar_aircraft.outputs import require_replaceable, write_output
 from sar_aircraft.recognition.torch_model import TorchRecognizer
 
 _MOST_PIXELS_OFF, _MOST_SCORE_OFF = 0.5, 0.01
@@ -43,6 +43,8 @@ def export(
     max_loss: float = 0.01,
     values: str = "auto",
     config: str | Path | None = None,
+    *,
+    overwrite: bool = False,
 ) -> Int8Cost | None:
     """Write `out`. With `int8_data`, in INT8: calibrated on its training split, scored on val.
 
@@ -53,11 +55,12 @@ def export(
     path = shipped.find_model(model)
     if path.suffix.lower() == ".onnx":
         raise UserError(f"{path}: is exported already. Give its checkpoint.")
+    require_replaceable(out, overwrite=overwrite)
     checkpoint, vouched = Checkpoint.read(path), types_named_in(config)
     if is_recognizer(checkpoint.model):
         if int8_data:
             raise UserError(f"{path}: is a recogniser, which is exported in float only.")
-        with atomic_write(out) as scratch:
+        with write_output(out, overwrite=overwrite) as scratch:
             scratch.write_bytes(_exported_recognizer(path, vouched))
         return None
     reference = TorchBackend(path, "cpu", vouched)
@@ -81,7 +84,7 @@ def export(
                 f"{out} was not written: {cost}, a loss over {max_loss:g}. "
                 "Export in float, or accept it with --max-loss."
             )
-    with atomic_write(out) as scratch:
+    with write_output(out, overwrite=overwrite) as scratch:
         scratch.write_bytes(content)
     return cost
 

@@ -41,12 +41,12 @@ def quantize(content: bytes, metadata: ModelMetadata, tiles: Sequence[np.ndarray
     values, as YOLOv5 can, they are too coarse, and NNCF's usual ones, which clip, do better. Its
     bias correction fits the mean cell, which is background, and can enlarge the objects' boxes.
     """
-    scores, boxes = _outputs(content, tiles)
+    scores, boxes, *_ = _outputs(content, tiles)
     best = scores.max(-1)
     likely = best >= VOTING_SCORE
 
     def error(model: bytes) -> float:
-        own_scores, own_boxes = _outputs(model, tiles)
+        own_scores, own_boxes, *_ = _outputs(model, tiles)
         misfit = best[likely] * (1 - shape_ious(own_boxes[likely], boxes[likely]))
         return np.square(own_scores - scores).sum() + np.square(misfit).sum()
 

@@ -18,8 +18,7 @@ from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.shipped import find_model
 
-FORMAT_VERSION = 3
-_VERSION_FOR_ONE_SET = 2
+FORMAT_VERSION = 4
 LAST, BEST = "last.pth", "best.pth"
 OFFSET_KEY = "bbox_head.label_offset"
 _DEFAULT_STRIDE = 8
@@ -170,10 +169,10 @@ def describe(
 ) -> dict[str, Any]:
     """The part of `meta` that is fixed for a run. `sets` has each data set's splits, by name."""
     recorded: dict[str, Any] = {"split": next(iter(sets.values()), {})}
-    if several := len(sets) > 1:
+    if len(sets) > 1:
         recorded = {"sets": [{"name": name, "split": split} for name, split in sets.items()]}
     return {
-        "sar_aircraft_format": FORMAT_VERSION if several else _VERSION_FOR_ONE_SET,
+        "sar_aircraft_format": FORMAT_VERSION,
         "dataset_meta": {"classes": list(classes)},
         "model": model,
         "model_input": asdict(model_input),

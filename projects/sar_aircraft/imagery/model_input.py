@@ -1,12 +1,12 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.bands import AmbiguousBandsError, BandChoice, named_bands, speckled_bands
+from sar_aircraft.imagery.clutter import against_clutter, cell_for
 from sar_aircraft.imagery.filters import lee_filter, log_scale
 from sar_aircraft.imagery.products import open_raster
 from sar_aircraft.imagery.scene import AmbiguousValuesError, ImageSource, Scene, resized
@@ -26,6 +26,8 @@ class ModelInput:
     despeckle: int = 0
     """Window of the Lee filter; zero for none."""
     log_scale: bool = False
+    gain: str = "scene"
+    """`scene` for one gain over a whole scene, or `local` for each pixel against its clutter."""
 
     def __post_init__(self) -> None:
         if self.channels not in (1, 3):
@@ -45,6 +47,19 @@ class ModelInput:
             raise UserError(
                 f"model_input.despeckle={self.despeckle!r}: expected 0, or odd from 3 to 31."
             )
+        if self.gain not in ("scene", "local"):
+            raise UserError(f"model_input.gain={self.gain!r}: expected scene, local or auto.")
+        if self.gain == "local" and (self.channels == 3 or self.despeckle or self.log_scale):
+            raise UserError(
+                "model_input.gain=local gives one channel of logarithms, so it does not go with "
+                "channels=3, despeckle or log_scale. Set model_input.gain=scene."
+            )
+
+    def cell(self, scale: float | None = None) -> int:
+        """`Scene`'s, for a scene that is resized by `scale`. The default is the model's own."""
+        if self.gain == "scene":
+            return 0
+        return cell_for((scale or self.scale) if self.scale else 1)
 
     def factor(self, width: int, height: int) -> float:
         """Model pixels per image pixel."""
@@ -60,6 +75,13 @@ class ModelInput:
             image = lee_filter(image, self.despeckle)
         return log_scale(image) if self.log_scale else image
 
+    def from_grey(self, grey: np.ndarray) -> np.ndarray:
+        """The input for 8-bit amplitude that has its gain already, as a pasted scene does."""
+        if self.gain == "local":
+            return np.concatenate(list(against_clutter([grey[None]], self.cell())))
+        filtered = self.filtered(grey)
+        return filtered if self.channels == 1 else np.dstack([filtered] * 3)
+
     def load(self, path: ImageSource, kind: str = "auto", bands: BandChoice = None) -> np.ndarray:
         """A whole labelled image at its own resolution, as uint8 (H, W) or RGB (H, W, 3).
 
@@ -69,7 +91,7 @@ class ModelInput:
             bands: Names or numbers from 1, as "VV,VH" or [1, 2]. None takes the backscatter.
         """
         try:
-            scene = Scene(path, self.channels, kind, bands)
+            scene = Scene(path, self.channels, kind, bands, self.cell())
         except AmbiguousValuesError as error:
             raise UserError(
                 f"{error} Say which, amplitude, power or db, with --values or, to train and test, "
@@ -111,7 +133,7 @@ def _read_whole(
         return np.concatenate(list(scene.strips(scene.width, scene.height, filtered)))
 
 
-def is_grey(path: Path, choice: BandChoice = None) -> bool:
+def is_grey(path: ImageSource, choice: BandChoice = None) -> bool:
     """Whether an image has one band of backscatter, or bands that repeat up to JPEG's error."""
     with closing(open_raster(path)) as raster:
         width, height = min(raster.width, 512), min(raster.height, 512)

@@ -99,6 +99,12 @@ class Radiometry:
             return cv2.convertScaleAbs(total, alpha=255 / self.white / len(values))
         return self._convert(values)
 
+    def to_linear(self, values: np.ndarray) -> np.ndarray:
+        """Each band with no gain, and with zero for no data. Unsigned values keep their type."""
+        if values.dtype.kind != "u" or self.kind not in ("amplitude", "power"):
+            return to_amplitude(values, self.kind, self.nodata)
+        return values * (values != self.nodata) if self.nodata else values
+
     @cached_property
     def _byte_table(self) -> np.ndarray:
         return np.atleast_3d(self._convert(_EVERY_BYTE))[..., 0].copy()

@@ -24,8 +24,16 @@ class Sample(NamedTuple):
         return cls(values, np.concatenate(sides, axis=1))
 
 
-def sample_of(raster: Raster, bands: Sequence[int] | None) -> Sample:
-    """Windows spread over the raster; or, where they miss its data, a little of every row."""
+def sample_of(raster: Raster, bands: Sequence[int] | None, top_will_do: bool = False) -> Sample:
+    """Windows spread over the raster; or, where they miss its data, a little of every row.
+
+    With `top_will_do`, counts whose first rows hold data are sampled there alone.
+    """
+    if top_will_do:
+        top = Sample.whole(raster.read(0, 0, raster.width, min(_SIDE, raster.height), bands))
+        few = top.values[:, :, :: 1 + raster.width // 2048]
+        if few.dtype.kind == "u" and _is_valid(few, raster.nodata).mean() > 0.5:
+            return top._replace(values=np.ascontiguousarray(few))
     sample = _windows(raster, bands)
     if _is_valid(sample.values, raster.nodata).sum() >= _ENOUGH_VALID:
         return sample

@@ -11,7 +11,7 @@ import numpy as np
 
 from sar_aircraft.choices import VALUE_KINDS
 from sar_aircraft.errors import UserError
-from sar_aircraft.imagery import fill
+from sar_aircraft.imagery import clutter, fill
 from sar_aircraft.imagery.bands import (
     BandChoice,
     describe_bands,
@@ -56,6 +56,8 @@ class Scene:
         channels: 1 for grey pixels, 3 for colour.
         kind: What the values are: auto, amplitude, power, db or iq.
         bands: Names or numbers from 1, as "VV,VH" or [1, 2]. None takes the backscatter.
+        cell: If not 0, each pixel is given against its local clutter, which is measured in cells
+            of this side. Otherwise the whole scene has one gain.
     """
 
     windows: np.ndarray | None = None
@@ -67,12 +69,15 @@ class Scene:
         channels: int,
         kind: str = "auto",
         bands: BandChoice = None,
+        cell: int = 0,
     ) -> None:
         if kind not in ("auto", *VALUE_KINDS):
             raise UserError(f"Pixel values {kind!r}: expected auto, {', '.join(VALUE_KINDS)}.")
         if isinstance(source, Window):
-            self._adopt(source.read(Scene, channels, kind, bands), str(source.image), channels)
+            pixels = source.read(Scene, channels, kind, bands, cell)
+            self._adopt(pixels, str(source.image), channels)
             return
+        self.cell = cell
         # Setting GDAL up is a tenth of the cost of a small image, so it is done once for all calls.
         with nullcontext() if isinstance(source, np.ndarray | ArrayRaster) else gdal_settings():
             self.raster = raster = open_raster(source)
@@ -90,7 +95,9 @@ class Scene:
         if is_small:
             sample = Sample.whole(self.raster.read(0, 0, self.width, self.height, self._subset))
         else:
-            sample = sample_of(self.raster, self._subset)
+            # With no gain to measure, a product that says what it holds is read only once.
+            is_stated = all(stated_kind(self.raster.bands[index]) for index in self.bands)
+            sample = sample_of(self.raster, self._subset, top_will_do=bool(self.cell) and is_stated)
         self._high_fill = fill.high_fill(sample, self.raster.nodata)
         if self._high_fill:
             sample = sample._replace(values=self._high_fill.removed(sample.values, True, True))
@@ -104,6 +111,7 @@ class Scene:
                 sample = Sample(sample.values[kept], sample.edges[kept])
         values = sample.values
         self._whole = values if is_small else None
+        self._some_values = values[:, :1, :1].copy()
 
         nodata = self.raster.nodata
         if nodata is None or np.isnan(nodata):
@@ -120,7 +128,7 @@ class Scene:
             f"{values.dtype}{describe_bands(self.raster, self.bands)} taken as {shown}"
         )
         could_be_power = kind == "auto" and taken == "amplitude" and values.dtype.kind == "f"
-        if could_be_power and not stated_kind(self.raster.bands[self.bands[0]]):
+        if could_be_power and not self.cell and not stated_kind(self.raster.bands[self.bands[0]]):
             # Multi-look power cannot be told from amplitude by its statistics.
             self.values_text += " (if it is power, give --values power)"
 
@@ -128,7 +136,7 @@ class Scene:
         """Take pixels that are under their scene's gain already."""
         self.raster = open_raster(pixels)
         self.name, self.width, self.height = name, self.raster.width, self.raster.height
-        self.bands, self._high_fill = list(range(channels)), None
+        self.bands, self._high_fill, self.cell = list(range(channels)), None, 0
         self._whole = self.raster.read(0, 0, self.width, self.height)
         self.radiometry = Radiometry("amplitude", None, channels, 255.0)
         self.values_text = "a window under its scene's gain"
@@ -161,13 +169,16 @@ class Scene:
         self.raster.close()
 
     def read(self, x: int, y: int, width: int, height: int) -> np.ndarray:
-        """A window at the scene's own resolution, as uint8 under the whole scene's gain."""
+        """A window at the scene's own resolution, as the uint8 that it is in the whole scene."""
+        return np.concatenate(list(self._native_strips((x, y, x + width, y + height))))
+
+    def _values(self, x1: int, y1: int, x2: int, y2: int) -> np.ndarray:
         if self._whole is not None:
-            return self.radiometry.to_bytes(self._whole[:, y : y + height, x : x + width])
-        values = self.raster.read(x, y, width, height, self._subset)
+            return self._whole[:, y1:y2, x1:x2]
+        values = self.raster.read(x1, y1, x2 - x1, y2 - y1, self._subset)
         if self._high_fill:
-            values = self._high_fill.removed(values, x == 0, x + width == self.width)
-        return self.radiometry.to_bytes(values)
+            values = self._high_fill.removed(values, x1 == 0, x2 == self.width)
+        return values
 
     def strips(
         self,
@@ -178,7 +189,9 @@ class Scene:
     ) -> Iterator[np.ndarray]:
         """The scene, or a view of it, resized to `width` x `height`, as strips from the top."""
         x1, y1, x2, y2 = view or (0, 0, self.width, self.height)
-        pieces = self._native_strips((x1, y1, x2, y2), filtered or (lambda strip: strip))
+        pieces = self._native_strips((x1, y1, x2, y2))
+        if filtered:
+            pieces = (filtered(strip) if strip.flags.writeable else strip for strip in pieces)
         if (width, height) == (x2 - x1, y2 - y1):
             yield from pieces
             return
@@ -201,38 +214,73 @@ class Scene:
                 held = np.concatenate([held, next(pieces)])
             yield resized(held[:count], width, bottom - top)
 
-    def _native_strips(
-        self, view: Box, filtered: Callable[[np.ndarray], np.ndarray]
-    ) -> Iterator[np.ndarray]:
-        """Each of the file's blocks is read once, in order: the one way that suits every layout."""
+    def _native_strips(self, view: Box) -> Iterator[np.ndarray]:
         x1, y1, x2, y2 = view
+        wanted = self._wanted(view) or (x1, y2, x2, y2)
+        left, top, right, bottom = wanted
+        if top > y1:
+            yield self._black(x2 - x1, top - y1)
+        strips = self._against_clutter(wanted) if self.cell else self._under_one_gain(wanted)
+        for strip in strips if bottom > top else ():
+            sides = [(0, 0), (left - x1, x2 - right), (0, 0)][: strip.ndim]
+            yield strip if right - left == x2 - x1 else np.pad(strip, sides)
+        if bottom < y2:
+            yield self._black(x2 - x1, y2 - bottom)
+
+    def _under_one_gain(self, view: Box) -> Iterator[np.ndarray]:
+        def converted(values: np.ndarray) -> np.ndarray:
+            return np.atleast_3d(self.radiometry.to_bytes(values)).transpose(2, 0, 1)
+
+        for strip in self._read_strips(view, converted):
+            yield strip[0] if len(strip) == 1 else np.ascontiguousarray(strip.transpose(1, 2, 0))
+
+    def _against_clutter(self, view: Box) -> Iterator[np.ndarray]:
+        """The cells lie on one grid for the whole scene, so that no view changes a pixel."""
+        x1, y1, x2, y2 = view
+        corners = (np.array(view) + (0, 0, -1, -1)) // self.cell + (0, 0, 1, 1)
+        corners += clutter.REACH * np.array([-1, -1, 1, 1])
+        left, top, right, bottom = (corners * self.cell).clip(0, (self.width, self.height) * 2)
+        reach = (clutter.REACH + 1) * self.cell
+        linear = self._read_strips((left, top, right, bottom), self.radiometry.to_linear, reach)
+        for strip in clutter.against_clutter(linear, self.cell):
+            if top < y2 and top + len(strip) > y1:
+                yield strip[max(y1 - top, 0) : y2 - top, x1 - left : x2 - left]
+            top += len(strip)
+
+    def _read_strips(
+        self, view: Box, converted: Callable[[np.ndarray], np.ndarray], reach: int = 0
+    ) -> Iterator[np.ndarray]:
+        """Strips of (bands, H, W), which are zero further than `reach` from the `windows`.
+
+        Each of the file's blocks is read once, in order: the one way that suits every layout.
+        """
+        x1, y1, x2, y2 = map(int, view)
         if self._whole is not None:
-            yield filtered(self.read(x1, y1, x2 - x1, y2 - y1))
+            yield converted(self._values(x1, y1, x2, y2))
             return
         block_rows, block_columns = self.raster.block
         if block_rows * block_columns > 8 * _STRIP_PIXELS:
             block_rows = 1
         rows = block_rows * max(1, _STRIP_PIXELS // (self.width * block_rows))
         columns = block_columns * max(1, _STRIP_PIXELS // (rows * block_columns))
+        like = converted(self._some_values)
         for top, bottom in _steps(y1, y2, rows):
             cells = [(left, top, right, bottom) for left, right in _steps(x1, x2, columns)]
-            wanted = [part for cell in cells if (part := self._wanted(cell))]
-            parts = [self.read(x, y, right - x, low - y) for x, y, right, low in wanted]
-            if wanted == cells:
-                yield filtered(np.hstack(parts) if len(parts) > 1 else parts[0])
-            elif wanted:
-                strip = self._black(x2 - x1, bottom - top).copy()
-                for (x, y, right, low), pixels in zip(wanted, parts, strict=True):
-                    strip[y - top : low - top, x - x1 : right - x1] = pixels
-                yield filtered(strip)
-            else:
-                yield self._black(x2 - x1, bottom - top)
+            wanted = [part for cell in cells if (part := self._wanted(cell, reach))]
+            parts = [converted(self._values(*part)) for part in wanted]
+            if wanted == cells[:1] == cells:
+                yield parts[0]
+                continue
+            strip = np.zeros((len(like), bottom - top, x2 - x1), like.dtype)
+            for (x, y, right, low), values in zip(wanted, parts, strict=True):
+                strip[:, y - top : low - top, x - x1 : right - x1] = values
+            yield strip
 
-    def _wanted(self, cell: Box) -> Box | None:
-        """The part of a cell that holds all that `windows` has in it."""
+    def _wanted(self, cell: Box, reach: int = 0) -> Box | None:
+        """The part of a cell that holds all that `windows` has in it, and `reach` around that."""
         if self.windows is None:
             return cell
-        parts = self.windows.clip(cell[:2] * 2, cell[2:] * 2)
+        parts = (self.windows + (-reach, -reach, reach, reach)).clip(cell[:2] * 2, cell[2:] * 2)
         parts = parts[(parts[:, 2:] > parts[:, :2]).all(1)]
         if not len(parts):
             return None

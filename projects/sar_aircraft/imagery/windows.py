@@ -13,6 +13,7 @@ from rasterio import Affine
 if TYPE_CHECKING:
     from shapely import Geometry
 
+    from sar_aircraft.imagery.products import Product
     from sar_aircraft.imagery.scene import Scene
 
 _BAND_ROWS = 64
@@ -22,7 +23,7 @@ _lock = threading.Lock()
 
 
 class Window(NamedTuple):
-    image: Path
+    image: "Path | Product"
     left: int
     top: int
     width: int
@@ -72,6 +73,6 @@ class _Reader:
 
 @lru_cache(maxsize=2)
 def _reader(
-    open_scene: Callable[..., "Scene"], image: Path, _version: object, *settings: Any
+    open_scene: Callable[..., "Scene"], image: "Path | Product", _version: object, *settings: Any
 ) -> _Reader:
     return _Reader(open_scene(image, *settings))

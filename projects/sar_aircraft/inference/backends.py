@@ -48,8 +48,8 @@ class ExportedBackend:
         self.streams = engine.streams
 
     def __call__(self, tile: np.ndarray, min_score: float) -> Detections:
-        with self._engine.outputs(np.ascontiguousarray(tile)[None]) as (scores, boxes):
-            return Detections.above(scores[0], boxes[0], min_score)
+        with self._engine.outputs(np.ascontiguousarray(tile)[None]) as (scores, boxes, *hulls):
+            return Detections.above(scores[0], boxes[0], min_score, *(each[0] for each in hulls))
 
 
 class OneClassBackend:

@@ -20,7 +20,7 @@ from sar_aircraft.imagery.model_input import ModelInput
 if TYPE_CHECKING:
     import onnx
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 LARGE_TILE = 3072
 """The tile of a compact network, which is light and takes input of any size."""
 NOT_EXPORTABLE = (
@@ -57,6 +57,8 @@ class ModelMetadata:
     """For a model of several resolutions, the metres a pixel to which finer scenes are reduced."""
     overview_from: float = 0
     """The length in model pixels from which objects are sought in the overview too; 0 for never."""
+    calibration: tuple[float, ...] = ()
+    """The weights that turn the network's estimates of IoU into probabilities, if it has any."""
 
     def info(self) -> dict[str, Any]:
         described = {"classes": list(self.classes), "model_input": asdict(self.model_input)}
@@ -122,6 +124,7 @@ def read_metadata(content: bytes, path: Path) -> ModelMetadata:
     with readable(path):
         fields.update(
             classes=tuple(fields["classes"]),
+            calibration=tuple(fields.get("calibration", ())),
             model_input=ModelInput(**fields["model_input"]),
             coverage=Coverage(**fields["coverage"]),
         )

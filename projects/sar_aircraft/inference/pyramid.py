@@ -1,5 +1,7 @@
 """Objects that are too long for a network to see whole are found in the scene's overview."""
 
+from dataclasses import replace
+
 import numpy as np
 import shapely
 
@@ -41,6 +43,6 @@ def across_levels(fine: Detections, coarse: Detections, metadata: ModelMetadata)
     is_part &= shape_ious(fine.shapes[parts], sure.shapes[wholes]) < metadata.iou_threshold
     doubts = np.zeros(len(fine), np.float32)
     np.maximum.at(doubts, parts[is_part], sure.scores[wholes[is_part]])
-    fine = Detections.of(fine.shapes, fine.scores * (1 - doubts), fine.labels)
+    fine = replace(fine, scores=fine.scores * (1 - doubts))
     both = Detections.joined([fine, coarse])
     return weighted_nms(both, metadata.iou_threshold, 0, metadata.shared_score, voting=False)

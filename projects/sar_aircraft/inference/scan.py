@@ -25,6 +25,7 @@ from sar_aircraft.inference.pyramid import SHARED_RANGE, Overview, across_levels
 from sar_aircraft.inference.screening import detect_screened
 from sar_aircraft.inference.tiling import Tile
 from sar_aircraft.structures.boxes import Detections, box_sizes
+from sar_aircraft.structures.calibration import calibrated, least_estimate
 from sar_aircraft.structures.nms import VOTING_SCORE, weighted_nms
 
 Progress = Callable[[int, int], None]
@@ -100,6 +101,10 @@ class Scan(NamedTuple):
     ) -> Detections:
         """The objects from `min_score` up, after NMS, in the model's pixels."""
         metadata = self.metadata
+        self.scene.cell = metadata.model_input.cell(
+            np.sqrt(np.prod(self.size) / self.scene.width / self.scene.height)
+        )
+        least = least_estimate(min_score, metadata.calibration)
         longest = metadata.coverage.largest_object
         if metadata.overview_from:
             longest = min(longest, SHARED_RANGE * metadata.overview_from)
@@ -122,7 +127,7 @@ class Scan(NamedTuple):
         pieces = self._pieces(
             source, self.screened and bool(backend.screen), overview, overlap, valid
         )
-        search = partial(self._search, backend, min(min_score, VOTING_SCORE))
+        search = partial(self._search, backend, min(least, VOTING_SCORE))
         if tiles[1:] and backend.streams > 1:
             results = map_ahead(search, pieces, backend.streams)
         else:
@@ -133,13 +138,14 @@ class Scan(NamedTuple):
                 parts.append(part)
                 if progress:
                     progress(len(parts), len(tiles))
-            found = self._merged(parts, min_score)
+            found = self._merged(parts, least)
             # Most of the overview's boxes are small, and merging them would be wasted.
             shortest = metadata.overview_from / SHARED_RANGE / SHRINK
             parts = [part[box_sizes(part.boxes).max(1) >= shortest] for part in results]
         if overview:
-            coarse = self._merged(parts, min_score).scaled(np.full(2, SHRINK))
+            coarse = self._merged(parts, least).scaled(np.full(2, SHRINK))
             found = across_levels(found, coarse, metadata)
+        found = calibrated(found, metadata.calibration)
         return found[found.scores >= min_score]
 
     def _pieces(

@@ -84,6 +84,7 @@ def metadata_of(
         shared_score=getattr(head, "shared_score", False),
         box_voting=getattr(head, "box_voting", False),
         overview_from=overview_from(description),
+        calibration=tuple((description.get("test_cfg") or {}).get("calibration", ())),
     )
 
 
@@ -106,7 +107,7 @@ class PredictBackend:
         if isinstance(head := getattr(network, "bbox_head", None), SingleMapHead):
             # Its own NMS, before the scan's, would merge boxes that `detect` keeps apart.
             levels = network.extract_feat(network.data_preprocessor(batch)["inputs"])
-            return _above(*head.decode(levels), min_score)
+            return _above(head.decode(levels), min_score)
         found = to_detections(network.test_step(batch)[0].pred_instances)
         return found[found.scores >= min_score]
 
@@ -151,15 +152,14 @@ class TorchBackend:
     def __call__(self, tile: np.ndarray, min_score: float) -> Detections:
         if self._dense is None:
             return self._predict(tile, min_score)
-        scores, boxes = self._dense(torch.from_numpy(tile[None]).to(self._device))
-        return _above(scores, boxes, min_score)
+        return _above(self._dense(torch.from_numpy(tile[None]).to(self._device)), min_score)
 
     def to_onnx(self) -> bytes:
         if self._dense is None:
             raise UserError(f"{self._path}: {NOT_EXPORTABLE}")
         example = torch.zeros(1, 384, 448, self.metadata.model_input.channels, dtype=torch.uint8)
         rows, columns = (32 * torch.export.Dim(name, min=2) for name in ("rows", "columns"))
-        names = ["image", "scores", "boxes"]
+        names = ["image", "scores", "boxes", "hulls"][: 1 + len(self._dense(example))]
         try:
             graph = onnx_graph(self._dense, example, {1: rows, 2: columns}, names)
         except torch.onnx.OnnxExporterError as error:
@@ -176,10 +176,11 @@ class TorchBackend:
         return attach_metadata(graph, replace(self.metadata, size=size).fields())
 
 
-def _above(scores: torch.Tensor, boxes: torch.Tensor, min_score: float) -> Detections:
+def _above(outputs: Sequence[torch.Tensor], min_score: float) -> Detections:
     """From a batch of one. Thresholding first leaves little to copy from a GPU."""
-    kept = scores[0].amax(1) >= min_score
-    return Detections.above(scores[0, kept].cpu().numpy(), boxes[0, kept].cpu().numpy(), min_score)
+    kept = outputs[0][0].amax(1) >= min_score
+    scores, boxes, *hulls = (output[0, kept].cpu().numpy() for output in outputs)
+    return Detections.above(scores, boxes, min_score, *hulls)
 
 
 def read_for(path: Path, device: str) -> Checkpoint:

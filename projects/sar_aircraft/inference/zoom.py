@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -47,5 +48,5 @@ def across_zooms(
     # One image has one zoom, so doubt the scales whose best object is weak.
     best = agreed.max(0, initial=0)
     agreed *= np.exp((best - best.max()) / _DOUBT)
-    objects = Detections.of(found.shapes[kept], agreed.max(1), found.labels[kept])
+    objects = replace(found[kept], scores=agreed.max(1))
     return objects[objects.scores >= min_score].best_first()

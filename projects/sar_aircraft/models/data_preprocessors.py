@@ -15,6 +15,7 @@ class ExtraTargetsDataPreprocessor(YOLOv5DetDataPreprocessor):
     - `affines`: for each row of `bboxes_labels`, the 2x2 matrix of its crop's augmentation.
     - `sets`: for each such row, the number of its data set.
     - `rotated_bboxes`: for each such row, (cx, cy, w, h, angle).
+    - `hulls`: for each such row, the true (length, width, angle), or zeros where unknown.
     """
 
     def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:

@@ -34,8 +34,7 @@ class DenseDetector(nn.Module):
         if isinstance(head, QualityHead):
             # As convolutions, which spares the engines a transpose of the whole feature map.
             self.predictors = nn.ModuleList(
-                _convolution(layer.weight[..., None, None], layer.bias)
-                for layer in (head.classify, head.regress)
+                _convolution(layer.weight[..., None, None], layer.bias) for layer in head.predictors
             )
 
     @staticmethod
@@ -52,7 +51,7 @@ class DenseDetector(nn.Module):
         steps = ("predict", "predict_by_feat", "_predict_by_feat_single")
         return all(getattr(head, step, None) is getattr(base, step) for step in steps)
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         head = self.detector.bbox_head
         if least := least_side(self.detector):
             lacking: list[Any] = [torch.sym_max(least - side, 0) for side in image.shape[1:3]]
@@ -65,8 +64,8 @@ class DenseDetector(nn.Module):
         levels = self.detector.extract_feat(pixels)
         if isinstance(head, QualityHead):
             features = head.tower(levels[0])
-            logits, raw = (predict(features).permute(0, 2, 3, 1) for predict in self.predictors)
-            return head.decode_maps(logits, head.boxes_from(raw))
+            logits, raw, *hulls = (each(features).permute(0, 2, 3, 1) for each in self.predictors)
+            return head.decode_maps(logits, head.boxes_from(raw), *hulls)
         if isinstance(head, SingleMapHead):
             return head.decode(levels)
         if type(head.bbox_coder) is YOLOv5BBoxCoder:

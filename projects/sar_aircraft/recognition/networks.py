@@ -17,6 +17,7 @@ from sar_aircraft.recognition.gallery import Seen
 
 _NO_LABEL = -1
 _BATCH = 128
+_SIZE_WEIGHT = 8
 
 
 @MODELS.register_module()
@@ -93,6 +94,8 @@ class ParallelRecognizer(BaseModel):
         hidden: The width of the classifier's hidden layer. Defaults to 128.
         smoothing: The label smoothing. Defaults to 0.1.
         mirror: Predict the mean for a chip and its mirror image. Defaults to False.
+        sizes: Give the classifier the width and the height of the box too. Chips have one scale,
+            so these stand for metres. Defaults to False.
     """
 
     def __init__(
@@ -107,12 +110,13 @@ class ParallelRecognizer(BaseModel):
         hidden: int = 128,
         smoothing: float = 0.1,
         mirror: bool = False,
+        sizes: bool = False,
     ) -> None:
         super().__init__()
         if not (n1 or n2):
             raise ValueError("it needs n1, n2 or both")
         self.side, self.smoothing, self.n1_channels = side, smoothing, n1_channels
-        self.mirror = mirror
+        self.mirror, self.sizes = mirror, sizes
         self.n1 = MODELS.build(n1) if n1 else None
         width = 0
         if self.n1:
@@ -121,7 +125,7 @@ class ParallelRecognizer(BaseModel):
             self.n1.train()
         self.coarse = nn.Linear(width, coarse_classes) if width and coarse_classes > 1 else None
         self.n2 = MODELS.build({**n2, "n1_channels": width}) if n2 else None
-        width = self.n2.out_channels if self.n2 else width
+        width = (self.n2.out_channels if self.n2 else width) + 2 * sizes
         self.classify = nn.Sequential(
             nn.Linear(width, hidden, bias=False),
             nn.BatchNorm1d(hidden),
@@ -152,6 +156,9 @@ class ParallelRecognizer(BaseModel):
         semantic = self.n1(x[:, :1].repeat(1, self.n1_channels, 1, 1))[-1] if self.n1 else None
         pooled = None if semantic is None else semantic.mean((2, 3))
         features: Any = self.n2(x, semantic) if self.n2 else pooled
+        if self.sizes:
+            sides = torch.stack([x[:, 1].amax(axis).mean(1) for axis in (1, 2)], 1)
+            features = torch.cat([features, _SIZE_WEIGHT * (sides - 0.7)], 1)
         return self.classify(features).float(), features.float(), pooled
 
     @staticmethod

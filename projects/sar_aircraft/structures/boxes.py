@@ -1,7 +1,7 @@
 """Upright boxes: rows of (x1, y1, x2, y2) in pixels from the image's top left corner."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -58,38 +58,56 @@ class Detections:
     labels: np.ndarray
     rotated: np.ndarray | None = None
     """From a rotated model. `boxes` are then their envelopes."""
+    fields: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Further values for each object, by name. `hulls` are true (length, width, angle)."""
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, which: np.ndarray) -> "Detections":
         turned = None if self.rotated is None else self.rotated[which]
-        return Detections(self.boxes[which], self.scores[which], self.labels[which], turned)
+        fields = {name: values[which] for name, values in self.fields.items()}
+        return Detections(self.boxes[which], self.scores[which], self.labels[which], turned, fields)
 
     @property
     def shapes(self) -> np.ndarray:
         return self.boxes if self.rotated is None else self.rotated
 
     @staticmethod
-    def of(shapes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> "Detections":
+    def of(
+        shapes: np.ndarray, scores: np.ndarray, labels: np.ndarray, **fields: np.ndarray
+    ) -> "Detections":
         if shapes.shape[1] == 4:
-            return Detections(shapes, scores, labels)
+            return Detections(shapes, scores, labels, None, fields)
         usual = rotated.in_usual_form(shapes.astype(np.float64))
-        return Detections(rotated.envelopes(usual), scores, labels, usual)
+        return Detections(rotated.envelopes(usual), scores, labels, usual, fields)
+
+    def with_shapes(self, shapes: np.ndarray) -> "Detections":
+        return Detections.of(shapes, self.scores, self.labels, **self.fields)
 
     @staticmethod
-    def above(scores: np.ndarray, shapes: np.ndarray, min_score: float) -> "Detections":
-        """From a network's (N, classes) scores and (N, 4 or 5) boxes."""
+    def above(
+        scores: np.ndarray, shapes: np.ndarray, min_score: float, hulls: np.ndarray | None = None
+    ) -> "Detections":
+        """From a network's (N, classes) scores, (N, 4 or 5) boxes and any (N, 4) codes of hulls."""
         cells, labels = np.divmod(np.flatnonzero(scores >= min_score), scores.shape[1])
-        return Detections.of(shapes[cells], scores[cells, labels], labels)
+        shapes, fields = shapes[cells], {}
+        if hulls is not None:
+            sides = box_sizes(shapes) if shapes.shape[1] == 4 else shapes[:, 2:4]
+            codes = hulls[cells]
+            sizes = np.hypot(*sides.T)[:, None] * np.exp(codes[:, :2].clip(max=1))
+            fields["hulls"] = np.column_stack([sizes, np.arctan2(codes[:, 3], codes[:, 2]) / 2])
+        return Detections.of(shapes, scores[cells, labels], labels, **fields)
 
     @staticmethod
     def joined(parts: "Sequence[Detections]", columns: int = 4) -> "Detections":
+        parts = [part for part in parts if len(part)] or parts[:1]
         if not parts:
             nothing = np.zeros((0, columns)), np.zeros(0, np.float32), np.zeros(0, np.int64)
             return Detections.of(*nothing)
         each = zip(*((part.shapes, part.scores, part.labels) for part in parts), strict=True)
-        return Detections.of(*map(np.concatenate, each))
+        fields = {name: np.concatenate([p.fields[name] for p in parts]) for name in parts[0].fields}
+        return Detections.of(*map(np.concatenate, each), **fields)
 
     def best_first(self) -> "Detections":
         return self[np.argsort(-self.scores, kind="stable")]
@@ -97,15 +115,17 @@ class Detections:
     def shifted(self, x: float | np.ndarray, y: float | np.ndarray) -> "Detections":
         """All by the same pixels, or each by its own."""
         shift = (x, y, x, y) if self.rotated is None else (x, y, *[0 * x] * 3)
-        return Detections.of(self.shapes + np.array(shift, np.float64).T, self.scores, self.labels)
+        return self.with_shapes(self.shapes + np.array(shift, np.float64).T)
 
     def scaled(self, factors: np.ndarray) -> "Detections":
         """By one factor along x and one along y."""
+        matrix, found = np.diag(factors), self
+        if "hulls" in self.fields:
+            hulls = rotated.transformed(np.pad(self.fields["hulls"], [(0, 0), (2, 0)]), matrix)
+            found = replace(self, fields={**self.fields, "hulls": hulls[:, 2:]})
         if self.rotated is None:
-            return replace(self, boxes=self.boxes * np.tile(factors, 2))
-        return Detections.of(
-            rotated.transformed(self.rotated, np.diag(factors)), self.scores, self.labels
-        )
+            return replace(found, boxes=self.boxes * np.tile(factors, 2))
+        return found.with_shapes(rotated.transformed(self.rotated, matrix))
 
     def clipped(self, size: np.ndarray) -> "Detections":
         """A rotated box stays whole: cut, it would be no rectangle."""

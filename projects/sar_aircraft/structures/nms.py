@@ -40,7 +40,7 @@ def weighted_nms(
         shapes = aligned_with(shapes, found.rotated[suppressor])
     sums = np.stack([np.bincount(suppressor, weights * column)[kept] for column in shapes.T], 1)
     means = sums / np.bincount(suppressor, weights)[kept, None]
-    return Detections.of(means.astype(shapes.dtype), found.scores[kept], found.labels[kept])
+    return found[kept].with_shapes(means.astype(shapes.dtype))
 
 
 def one_class_each(found: Detections) -> Detections:

@@ -71,7 +71,7 @@ def write(output: Output) -> None:
         if is_chip(sample):
             output.place_image(sample, f"{top}{folders[sample.objects[0].name]}/{stem}")
             continue
-        pixels = ModelInput(1 if is_grey(sample.image) else 3, scale=1).load(sample.scene)
+        pixels = ModelInput(1 if is_grey(sample.scene) else 3, scale=1).load(sample.scene)
         for number, found in enumerate(sample.objects, 1):
             x1, y1, x2, y2 = (max(0, side) for side in found.box)
             chip = pixels[int(y1) : math.ceil(y2), int(x1) : math.ceil(x2)]

@@ -23,9 +23,11 @@ class CanvasTargets(NamedTuple):
     """`IGNORED` for a crowd, and for an object that is cut too much to learn from."""
     boxes: np.ndarray
     affines: np.ndarray
-    """The 2x2 matrix of the crop that shows the box."""
+    """The 2x2 matrix of the crop that shows the box. Zero where the label has no offset."""
     sets: np.ndarray
     rotated: np.ndarray | None
+    hulls: np.ndarray
+    """The true (length, width, angle) of a simulated ship, and zero sizes for other objects."""
 
     def as_mmyolo(self) -> dict[str, torch.Tensor]:
         """The fields that `ExtraTargetsDataPreprocessor` describes."""
@@ -35,6 +37,7 @@ class CanvasTargets(NamedTuple):
             "ignored_bboxes": np.column_stack([self.canvases, self.boxes])[~kept],
             "affines": self.affines[kept],
             "sets": self.sets[kept],
+            "hulls": self.hulls[kept],
         }
         if self.rotated is not None:
             fields["rotated_bboxes"] = self.rotated[kept]
@@ -88,11 +91,14 @@ def canvas_targets(
     visible = box_areas(inside) / box_areas(whole)
     is_learnt = (visible >= _VISIBLE_ENOUGH) & (box_sizes(whole).max(1) >= least_length)
     shows = visible > 0
+    images = cache.box_images[box[shows]]
+    is_real = ~cache.is_simulated[images]
     return CanvasTargets(
         cells[cell[shows], 0],
         np.where(is_learnt, cache.labels[box], IGNORED)[shows],
         (inside + np.tile(cells[cell, 1:3], 2))[shows],
-        affines[shows],
-        cache.sets[cache.box_images[box[shows]]],
+        affines[shows] * is_real[:, None, None],
+        cache.sets[images] * is_real,
         None if shapes is None else shapes[shows],
+        rotated.transformed(cache.hulls[box[shows]], affines[shows])[:, 2:],
     )

@@ -19,6 +19,7 @@ from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.labels import LabelledObject
 from sar_aircraft.datasets.transforms.augment import factors
 from sar_aircraft.errors import UserError
+from sar_aircraft.simulation.scenes import Stand
 from sar_aircraft.structures.boxes import covered
 
 _STANDS_OUT = (1.1, 2.0)
@@ -116,21 +117,37 @@ class Paster:
         return cls(pixels, names, np.cumsum(probabilities / probabilities.sum()), **settings)
 
     def paste(
-        self, pixels: np.ndarray, taken: np.ndarray, rng: np.random.Generator
+        self,
+        pixels: np.ndarray,
+        taken: np.ndarray,
+        rng: np.random.Generator,
+        stands: Sequence[Stand] = (),
+        clutter: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> tuple[np.ndarray, list[LabelledObject]]:
-        """A copy of a grey scene with chips on its pavement, clear of `taken` boxes."""
-        scene, original, added = pixels.copy(), taken, []
+        """A copy of a grey scene with chips on its pavement, clear of `taken` boxes.
+
+        Args:
+            pixels: The scene.
+            taken: The boxes of its objects.
+            rng: The source of chance.
+            stands: Places that get a chip too.
+            clutter: Another scene and its boxes, to take the decoys from.
+        """
+        scene, clutter, added = pixels.copy(), clutter or (pixels, taken), []
         calmest, count = _calmest_noise(pixels), max(1, round(pixels.size / self.spacing**2))
-        for is_decoy in rng.permutation(
-            [False] * count + [True] * rng.poisson(self.decoys * count)
-        ):
+        decoys = rng.permutation([False] * count + [True] * rng.poisson(self.decoys * count))
+        for stand, is_decoy in (*((s, False) for s in stands), *((None, d) for d in decoys)):
             index = min(int(np.searchsorted(self.probabilities, rng.random())), len(self.chips) - 1)
             typed = self.chips[index]
-            chip = _clutter(pixels, original, typed.shape, rng) if is_decoy else typed
+            chip = _clutter(*clutter, typed.shape, rng) if is_decoy else typed
             if chip is None:
                 continue
-            excess, presence = self._turned(Scatterers.of(chip), rng)
-            if (box := _free_pavement(pixels, taken, excess.shape, calmest, rng)) is None:
+            excess, presence = self._turned(Scatterers.of(chip), stand, rng)
+            if stand:
+                box = _at_stand(stand, pixels, taken, excess.shape)
+            else:
+                box = _free_pavement(pixels, taken, excess.shape, calmest, rng)
+            if box is None:
                 continue
             x1, y1, x2, y2 = box.tolist()
             under = scene[y1:y2, x1:x2]
@@ -142,10 +159,15 @@ class Paster:
                 added.append(LabelledObject(self.names[index], (x1, y1, x2, y2)))
         return scene, added
 
-    def _turned(self, found: Scatterers, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def _turned(
+        self, found: Scatterers, stand: Stand | None, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Flipped, zoomed and turned by so little that the box need not change its shape."""
         layers = cv2.merge([found.excess, found.presence])
-        layers = np.rot90(layers[:: rng.choice([-1, 1])], int(rng.integers(4)))
+        ways = [np.rot90(layers[::flip], turns) for flip in (1, -1) for turns in range(4)]
+        # A chip from a gate shows the head of its jet bridge, which belongs by the nose.
+        fits = [-(_bright_side(way) / stand.direction).real if stand else 0 for way in ways]
+        layers = ways[np.argmax(fits + rng.normal(0, 0.04, len(ways)))]
         zoom, size = float(np.exp(rng.uniform(*np.log(self.zoom)))), np.array(layers.shape[1::-1])
         width, height = np.maximum(np.rint(size * zoom), 1).astype(int).tolist()
         angle = rng.uniform(-self.rotation, self.rotation)
@@ -155,6 +177,23 @@ class Paster:
         layers[..., 1] *= _feathered(*layers.shape[:2])
         excess, presence = cv2.split(cv2.warpAffine(layers, matrix, (width, height)))
         return excess, presence * _feathered(height, width)
+
+
+def _bright_side(layers: np.ndarray) -> complex:
+    """Where a chip's brightness lies, as x + iy in shares of its sides from its middle."""
+    weights = layers[::2, ::2].prod(2).clip(min=0)
+    x, y = (np.linspace(-0.5, 0.5, weights.shape[1 - axis]) @ weights.sum(axis) for axis in (0, 1))
+    return complex(x, y) / max(float(weights.sum()), 1e-6)
+
+
+def _at_stand(
+    stand: Stand, pixels: np.ndarray, taken: np.ndarray, shape: Sequence[int]
+) -> np.ndarray | None:
+    size, direction = np.array(shape[::-1]), np.array([stand.direction.real, stand.direction.imag])
+    centre = (stand.nose.real, stand.nose.imag) + 0.42 * direction * size
+    box = np.tile(np.rint(centre - size / 2).astype(int), 2) + (0, 0, *size)
+    is_inside = box.min() >= 0 and (box[2:] <= pixels.shape[::-1]).all()
+    return box if is_inside and covered(box, taken).max(initial=0) <= 2 * _MOST_OVERLAP else None
 
 
 def _feathered(height: int, width: int) -> np.ndarray:
@@ -204,8 +243,9 @@ def _free_pavement(
     fitting = []
     for box in _random_boxes(pixels, taken, shape, _MOST_OVERLAP, rng):
         x1, y1, x2, y2 = box.tolist()
-        noise = _noise_by_block(pixels[y1:y2, x1:x2])
-        if noise.min() > 0 and (noise <= _PAVEMENT * calmest).mean() >= 0.6:
+        noise = _noise_by_block(patch := pixels[y1:y2, x1:x2])
+        has_data = noise.min() > 0 and patch.any(0).all() and patch.any(1).all()
+        if has_data and (noise <= _PAVEMENT * calmest).mean() >= 0.6:
             around = pixels[max(y1 - 30, 0) : y2 + 30, max(x1 - 30, 0) : x2 + 30]
             fitting.append((cv2.meanStdDev(around)[1].item(), box))
     if not fitting:

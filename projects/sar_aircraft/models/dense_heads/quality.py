@@ -18,7 +18,7 @@ from sar_aircraft.models.transfer import constant
 
 _INITIAL_CELLS = 4.0
 _LEAST_NEARNESS = 0.05
-_TYPE_WEIGHT = 0.3
+_TYPE_WEIGHT, _HULL_WEIGHTS = 0.3, [1.5, 0.5, 0.2, 0.2]
 
 
 @MODELS.register_module()
@@ -36,6 +36,8 @@ class QualityHead(SingleMapHead):
             Defaults to False.
         small_match: The least centre prior, from 0 to 1, at which a cell may be assigned to a
             small object. Defaults to 0.05, as for other objects.
+        hulls: Also predict each ship's true length, width and axis, which it learns from
+            simulated ones. Defaults to False.
         **options: `SingleMapHead`'s. `train_cfg` holds `assign`'s `radius`, `spread` and
             `iou_power`.
     """
@@ -47,6 +49,7 @@ class QualityHead(SingleMapHead):
         depth: int = 1,
         shared_score: bool = False,
         small_match: float = _LEAST_NEARNESS,
+        hulls: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(**options)
@@ -55,13 +58,23 @@ class QualityHead(SingleMapHead):
         self.tower = nn.Sequential(*(RepConv(in_channels, in_channels) for _ in range(depth)))
         self.classify = predictor(in_channels, self.num_classes + shared_score, INITIAL_LOGIT)
         self.regress = predictor(in_channels, 4 + self.rotated)
+        self.measure = predictor(in_channels, 4) if hulls else None
 
-    def forward(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """Class logits and (cx, cy, w, h) boxes in cells, both by (batch, row, column)."""
+    @property
+    def predictors(self) -> list[nn.Linear]:
+        return [self.classify, self.regress, *([self.measure] if self.measure else [])]
+
+    def forward(self, levels: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        """Class logits, (cx, cy, w, h) boxes in cells, and any hulls' codes; by (batch, row, column).
+
+        A hull's code is the logarithms of its length and width over its box's diagonal, and the
+        cosine and sine of twice its angle.
+        """
         features = self.tower(levels[0]).permute(0, 2, 3, 1).float()
         # Half precision is too coarse for box coordinates.
         with torch.autocast(features.device.type, enabled=False):
-            return self.classify(features), self.boxes_from(self.regress(features))
+            logits, raw, *hulls = (predict(features) for predict in self.predictors)
+            return logits, self.boxes_from(raw), *hulls
 
     @staticmethod
     def boxes_from(raw: Tensor) -> Tensor:
@@ -69,20 +82,20 @@ class QualityHead(SingleMapHead):
         is_size = constant([0, 0, 1, 1], raw)
         return at_cell_centres(raw * (1 - is_size) + raw.exp() * (_INITIAL_CELLS * is_size))
 
-    def decode(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    def decode(self, levels: Sequence[Tensor]) -> tuple[Tensor, ...]:
         return self.decode_maps(*self(levels))
 
-    def decode_maps(self, logits: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
+    def decode_maps(self, logits: Tensor, boxes: Tensor, *hulls: Tensor) -> tuple[Tensor, ...]:
         logits, boxes = logits.flatten(1, 2), boxes.flatten(1, 2)
         if self.shared_score:
             types = logits[..., 1:]
             scores = logits[..., :1].sigmoid() * (types == types.amax(-1, keepdim=True))
         else:
             scores = logits.sigmoid()
-        return scores, self.in_pixels(boxes)
+        return scores, self.in_pixels(boxes), *(codes.flatten(1, 2) for codes in hulls)
 
     def loss(self, levels: Sequence[Tensor], batch: dict[str, Any]) -> dict[str, Tensor]:
-        logits, predicted = self(levels)
+        logits, predicted, *hulls = self(levels)
         targets = self.targets(batch, logits.shape[:3])
         least = torch.where(targets.is_small, self.small_match, _LEAST_NEARNESS)
         positive = assign(predicted, targets.images, targets.boxes, least, **self.train_cfg)
@@ -101,13 +114,26 @@ class QualityHead(SingleMapHead):
             entropy * (logits.sigmoid() - quality).square() * counted[:, None]
         ).sum()
         # The gradient of plain indexing sorts its indices, which is slow on a GPU.
+        boxes = predicted.flatten(0, 2).index_select(0, positive.cells)
         losses["loss_bbox"], _ = self.loss_bbox(
-            predicted.flatten(0, 2).index_select(0, positive.cells),
+            boxes,
             targets.boxes.index_select(0, positive.objects),
             positive.weight * targets.weights[positive.objects],
             reduction_override="sum",
         )
+        if hulls:
+            codes = hulls[0].flatten(0, 2).index_select(0, positive.cells)
+            errors = self._hull_errors(
+                codes, boxes, batch["hulls"].index_select(0, positive.objects)
+            )
+            losses["loss_hull"] = (errors * positive.weight).sum()
         return {name: loss / max(len(targets.boxes), 1) for name, loss in losses.items()}
+
+    def _hull_errors(self, codes: Tensor, boxes: Tensor, hulls: Tensor) -> Tensor:
+        diagonals = self.stride * boxes[:, 2:4].detach().norm(dim=1, keepdim=True)
+        sizes, angles = (hulls[:, :2].clamp(min=0.01) / diagonals).log(), 2 * hulls[:, 2:]
+        errors = (codes - torch.cat([sizes, angles.cos(), angles.sin()], 1)).abs()
+        return (errors * constant(_HULL_WEIGHTS, errors)).sum(1) * (hulls[:, 0] > 0)
 
 
 @MODELS.register_module()

@@ -14,6 +14,7 @@ from torchvision.ops import box_convert
 
 from sar_aircraft.models.transfer import constant, to_device
 from sar_aircraft.structures.boxes import Detections, box_sizes
+from sar_aircraft.structures.calibration import calibrated
 from sar_aircraft.structures.nms import weighted_nms
 
 INITIAL_LOGIT = math.log(0.01)
@@ -61,6 +62,7 @@ class SingleMapHead(nn.Module):
         train_cfg: The settings of label assignment, which the detector passes on.
         test_cfg: `score_thr` and `iou_threshold`, which the detector passes on. With
             `overview_from`, objects of that many pixels or more are also sought at a quarter size.
+            With `calibration`, the weights of `calibrated`, scores become probabilities.
         stride: The feature map's stride in pixels. Defaults to 8.
         small: The side in pixels under which an object counts as small. Defaults to 16.
         small_weight: The weight of the box loss for an object with no area. It falls to 1 at the
@@ -91,8 +93,8 @@ class SingleMapHead(nn.Module):
         self.label_offset = nn.Parameter(torch.zeros(2 * sets))
         """For each set in turn, the x and y in cells by which its labels lie off their objects."""
 
-    def decode(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """Scores, and corner or rotated boxes in pixels where objects are, by (batch, cell)."""
+    def decode(self, levels: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        """By (batch, cell): scores, corner or rotated boxes in pixels, and any hulls' codes."""
         raise NotImplementedError
 
     def offset_of(self, index: int) -> np.ndarray:
@@ -144,13 +146,14 @@ class SingleMapHead(nn.Module):
     def predict(
         self, levels: Sequence[Tensor], samples: Sequence[DetDataSample], rescale: bool = True
     ) -> list[InstanceData]:
-        all_scores, all_boxes = (part.cpu().numpy() for part in self.decode(levels))
+        all_scores, all_boxes = (part.cpu().numpy() for part in self.decode(levels)[:2])
         results = []
         for boxes, scores, sample in zip(all_boxes, all_scores, samples, strict=True):
             raw_detections = Detections.above(scores, boxes, self.test_cfg["score_thr"])
             found = weighted_nms(
                 raw_detections, self.test_cfg["iou_threshold"], 0, self.shared_score
             )
+            found = calibrated(found, self.test_cfg.get("calibration", ()))
             scales = np.array(sample.scale_factor if rescale else (1, 1))
             found = found.scaled(1 / scales).clipped(sample.img_shape[::-1] / scales)
             results.append(to_instances(found[box_sizes(found.boxes).min(1) > 0]))

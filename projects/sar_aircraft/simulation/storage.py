@@ -1,0 +1,48 @@
+"""The 8-bit stretches in which people store radar images."""
+
+import cv2
+import numpy as np
+
+from sar_aircraft.simulation.formation import log_uniform
+
+
+def plain_picture(amplitude: np.ndarray) -> np.ndarray:
+    """Amplitude with its usual value at 24, and black only where there is no data."""
+    gain = 24 / max(float(np.median(amplitude[::4, ::4])), 1)
+    return np.ceil(amplitude * np.float32(gain)).clip(max=255).astype(np.uint8)
+
+
+def linear_picture(rng: np.random.Generator, amplitude: np.ndarray) -> np.ndarray:
+    """As sets of aircraft come: clipped amplitude, some with black raised, and half as JPEG."""
+    # Putting an image on the map interpolates it, which smooths its speckle a little.
+    weights = (np.float32([share, 1 - share]) for share in rng.uniform(0, 0.5, 2))
+    amplitude = cv2.sepFilter2D(amplitude, -1, *weights)
+    picture = (amplitude * np.float32(log_uniform(rng, 3, 18))).clip(max=255)
+    if rng.random() < 0.25:
+        picture = picture * np.float32(rng.uniform(0.45, 0.7)) + np.float32(rng.uniform(6, 18))
+    return _saved(rng, picture)
+
+
+def any_picture(rng: np.random.Generator, amplitude: np.ndarray) -> np.ndarray:
+    """Amplitude, power or decibels, clipped at either end, or wrapped round by a careless cast."""
+    valid = amplitude[::4, ::4][amplitude[::4, ::4] > 0]
+    ratio, kind = amplitude / (np.quantile(valid, 0.3) if valid.size else 1), rng.random()
+    if kind < 0.3:
+        black = rng.uniform(-15, 4)
+        decibels = 20 * np.log10(ratio + np.float32(1e-6))
+        picture = (decibels - black) * np.float32(255 / rng.uniform(max(20, 13 - black), 50))
+    else:
+        power = 2 if kind < 0.42 else rng.uniform(0.75, 1.15)
+        black = rng.uniform(0, 1.3) if rng.random() < 0.25 else 0
+        picture = (ratio**power - black) * np.float32(log_uniform(rng, 5, 45))
+        if kind > 0.88:
+            picture = picture.clip(min=0) % 256
+    return _saved(rng, picture)
+
+
+def _saved(rng: np.random.Generator, picture: np.ndarray) -> np.ndarray:
+    pixels = np.rint(picture.clip(0, 255)).astype(np.uint8)
+    if rng.random() < 0.5:
+        return pixels
+    quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(70, 97))]
+    return np.asarray(cv2.imdecode(cv2.imencode(".jpg", pixels, quality)[1], cv2.IMREAD_GRAYSCALE))
