@@ -1,7 +1,7 @@
 """Cross-validate the aircraft detector by scene: class-agnostic AP50 on real aircraft.
 
-A held-out scene is no background. Chips and unlabelled scenes that show its pixels are left out,
-with all their copies.
+The first stage sees no labelled scene, so all folds share it. A held-out scene is no background.
+Chips and unlabelled scenes that show its pixels are left out, with all their copies.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from sar_aircraft.datasets.audit.search import find_links
 from sar_aircraft.datasets.formats import read_labels, write_labels
 from sar_aircraft.datasets.formats.layout import Layout
 from sar_aircraft.datasets.labels import GroundTruth, LabelledObject, LabelSet, Sample
+from sar_aircraft.datasets.simulator import write_simulated_set
 from sar_aircraft.engine.checkpoint import BEST
 from sar_aircraft.evaluation.bootstrap import draw_scores, interval
 from sar_aircraft.evaluation.scores import Matches
@@ -33,6 +34,8 @@ from sar_aircraft.structures.nms import weighted_nms
 FLIPS = tuple(itertools.product((False, True), repeat=3))
 _SURE, _DOUBTFUL = 0.5, 0.12
 """A teacher's mean score over the flips: for a label, and for a region to ignore."""
+
+_LAND_IMAGES, _BRIGHT = 100, 60
 
 Tested = list[tuple[Sample, Detector]]
 """Each scene, with the model that has not seen it."""
@@ -80,6 +83,16 @@ def model_labelled(teacher: Detector, sample: Sample, known: list[LabelledObject
     return replace(sample, objects=tuple(objects))
 
 
+def first_stage_scenes(fold: Path, land: Path | None) -> list[Sample]:
+    """A few simulated scenes, and as background the images of a ship set with the most land."""
+    if not (fold / "simulated").exists():
+        write_simulated_set(fold / "simulated", 4, scene="airport")
+    images = read_labels(land).splits["train"] if land else []
+    images = sorted(images, key=lambda sample: -(load_grey(sample.image) > _BRIGHT).mean())
+    background = [replace(sample, objects=()) for sample in images[:_LAND_IMAGES]]
+    return [*read_labels(fold / "simulated").samples, *background]
+
+
 def train_fold(
     args: argparse.Namespace, fold: Path, scenes: list[Sample], held_out: list[Sample]
 ) -> None:
@@ -90,27 +103,34 @@ def train_fold(
         write_chips(read_labels(args.chips), held_out, chips)
     if not (work / "scenes").exists():
         samples = [sample for sample in scenes if sample not in held_out]
+        samples = samples or first_stage_scenes(fold, args.land)
         if args.teacher:
-            teacher = Detector.load(fold / args.teacher / BEST, "torch")
+            teacher = Detector.load(earlier_run(fold, args.teacher), "torch")
             others = unlabelled_scenes(args.unlabelled, held_out)
             known = matched_objects(read_labels(chips).samples, [each.image for each in others])
             samples += [model_labelled(teacher, *pair) for pair in zip(others, known, strict=True)]
         labels = LabelSet(args.chips.resolve(), "voc", {"train": samples})
         write_labels(labels, work / "scenes", "coco", link_images=True)
-    cfg = load_config(args.config, config_options(args) | {"work_dir": str(work), "resume": True})
+    config = args.config or ("fast/pasted_aircraft.py" if args.start else "fast/aircraft.py")
+    cfg = load_config(config, config_options(args) | {"work_dir": str(work), "resume": True})
     cfg.data.update(root=str(work / "scenes"), hold_out=False)
     if cfg.train_dataloader.dataset.get("paste"):
         cfg.train_dataloader.dataset.paste.chips = str(chips)
-    if args.teacher:
-        cfg.load_from = str(fold / args.teacher / BEST)
+    if args.start:
+        cfg.load_from = str(earlier_run(fold, args.start))
     train(cfg)
+
+
+def earlier_run(fold: Path, name: str) -> Path:
+    own = fold / name / BEST
+    return own if own.exists() else fold.parent / "first" / name / BEST
 
 
 def report(name: str, folds: dict[Path, list[Sample]], threshold: float | None) -> np.ndarray:
     """Print a run's scores. Gives the bootstrap's draws of its mean over flips."""
     tested: Tested = []
     for fold, held_out in folds.items():
-        detector = Detector.load(fold / name / BEST, "torch")
+        detector = Detector.load(earlier_run(fold, name), "torch")
         tested += [(sample, detector) for sample in held_out]
     found = [[detect_flipped(model, sample, flip) for sample, model in tested] for flip in FLIPS]
     truths = [
@@ -143,11 +163,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("chips", type=Path)
     parser.add_argument("work", type=Path, help="a scratch folder; what it holds is not redone")
     parser.add_argument("scenes", type=Path, nargs="+", help="labelled sets")
-    parser.add_argument("--config", default="fast/aircraft.py")
+    parser.add_argument("--start", metavar="NAME", help="an earlier run; else train a first stage")
+    parser.add_argument("--land", type=Path, metavar="SHIPS", help="the first stage's background")
+    parser.add_argument("--config", help="the default is the stage's own")
     parser.add_argument("--name", default="run")
     parser.add_argument("--folds", type=int, default=3)
     parser.add_argument("--only", type=int, metavar="FOLD", help="train this fold, and score none")
-    parser.add_argument("--teacher", metavar="NAME", help="an earlier run, to go on from")
+    parser.add_argument("--teacher", metavar="NAME", help="an earlier run, to label scenes")
     parser.add_argument("--unlabelled", type=Path, metavar="DIR", help="scenes for it to label")
     parser.add_argument("--threshold", type=float, help="the default is that of the best F1")
     parser.add_argument("--against", metavar="NAME", help="an earlier run to compare with")
@@ -169,7 +191,9 @@ def main(args: argparse.Namespace) -> None:
         args.work / f"fold{number}of{args.folds}": scenes[number :: args.folds]
         for number in range(args.folds)
     }
-    for number, (fold, held_out) in enumerate(folds.items()):
+    if not args.start:
+        train_fold(args, args.work / "first", scenes, scenes)
+    for number, (fold, held_out) in enumerate(folds.items() if args.start else ()):
         if args.only in (None, number):
             train_fold(args, fold, scenes, held_out)
     if args.only is not None:

@@ -21,7 +21,7 @@ model = dict(
 train_dataloader = dict(
     batch_pixels=4 * 256**2,
     dataset=dict(
-        simulated=dict(scene="airport", images=1600, share=1.0),
+        simulated=dict(scene="airport", images=4000, share=0.85),
         paste=dict(chips="data/SAR-ACD", spacing=380, decoys=1.5, zoom=(0.75, 1.15), rotation=10),
         canvas=256,
         epoch_views=4000,

@@ -1,11 +1,11 @@
 """Simulated scenes that are made for one training run, as its model takes them."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
@@ -73,7 +73,7 @@ class Simulated:
             raise UserError("simulated: expected at least one image, and a share from 0 to 1.")
 
     def entries(self, sources: Sequence[ImageSet], paster: Paster | None) -> Iterator[Entry]:
-        workers = min(os.cpu_count() or 1, self.images // _IMAGES_A_WORKER)
+        workers = min(cv2.getNumberOfCPUs(), self.images // _IMAGES_A_WORKER)
         scenes = _Scenes(self, sources, paster)
         return iter(DataLoader(scenes, None, num_workers=workers, collate_fn=_unchanged))
 
