@@ -24,7 +24,7 @@ train_dataloader = dict(
         simulated=dict(scene="airport", images=4000, share=0.85),
         paste=dict(chips="data/SAR-ACD", spacing=380, decoys=1.5, zoom=(0.75, 1.15), rotation=10),
         canvas=256,
-        epoch_views=4000,
+        epoch_views=20_000,
         context=(36, 110),
         wide=0.15,
         background=0.3,

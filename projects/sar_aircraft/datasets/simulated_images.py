@@ -57,14 +57,14 @@ class Simulated:
             background.
         images: The number of scenes.
         share: Their share of the crops. Defaults to 0.5.
-        chips: Where the config pastes chips, the share of an airport's free stands that get one.
+        stands: Where the config pastes chips, the share of an airport's free stands that get one.
             Defaults to 0.6.
     """
 
     scene: str
     images: int
     share: float = 0.5
-    chips: float = 0.6
+    stands: float = 0.6
 
     def __post_init__(self) -> None:
         if self.scene not in SIMULATED_CLASSES:
@@ -103,8 +103,8 @@ class _Scenes(Dataset[Entry]):
         scene = simulate_airport(rng, _AIRPORT_SIDE, _AIRPORT_RESOLUTION)
         pixels = linear_picture(rng, scene.amplitude[0])
         objects = [LabelledObject(o.name, o.box, not o.is_clear) for o in scene.objects]
-        if self.paster and self.settings.chips:
-            stands = [stand for stand in scene.free_stands if rng.random() < self.settings.chips]
+        if self.paster and self.settings.stands:
+            stands = [stand for stand in scene.free_stands if rng.random() < self.settings.stands]
             real = self.source.samples[rng.integers(len(self.source.samples))]
             clutter = self.source.load_unfiltered(real.source), real.boxes
             taken = np.reshape([each.box for each in objects], (-1, 4))
