@@ -150,9 +150,8 @@ def main() -> None:
     row(f"Seconds for {large.size / 1e6:.0f} Mpx", seconds)
     for name, detector in detectors.items():
         for title, scene in (("VV", vv), ("VH", vh), ("both", np.stack([vv, vh]))):
-            print(
-                f"{name}, sizes against AIS in {title}: {size_errors(detector, scene, centres, ships)}"
-            )
+            errors = size_errors(detector, scene, centres, ships)
+            print(f"{name}, sizes against AIS in {title}: {errors}")
 
 
 if __name__ == "__main__":

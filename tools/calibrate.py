@@ -1,4 +1,4 @@
-"""Copy a checkpoint so that its scores are probabilities, fitted on the validation splits of sets."""
+"""Copy a checkpoint so that its scores are probabilities, fitted on validation images."""
 
 import argparse
 from pathlib import Path

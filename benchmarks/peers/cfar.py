@@ -1,4 +1,4 @@
-"""A two-parameter CFAR detector with the default settings of ESA's SNAP, on OpenCV's box filters."""
+"""A two-parameter CFAR detector with the default settings of ESA's SNAP, on box filters."""
 
 from statistics import NormalDist
 

@@ -2,7 +2,13 @@ import re
 from collections.abc import Collection
 
 AIRCRAFT_TYPES = ("Boeing787", "Boeing737", "A220", "ARJ21", "A330", "A320/321", "other")
-_SHIP = re.compile("ship|boat|vessel|tanker|cargo|carrier|fishing|ferry|barge|tug|船|舰", re.I)
+_SHIP = re.compile(r"(?<!air)(?<!gun)(?<!space)ships?\b|boats?\b|vessel|aircraft carrier|船|舰")
+# These also name aircraft and vehicles.
+_PERHAPS_SHIP = re.compile(r"\b(tanker|cargo|carrier|fishing|ferry|ferries|barge|tug)s?\b")
+_NO_SHIP = re.compile(
+    r"plane|aircraft(?! carrier)|airship|helicopter|fighter|bomber|\bjet|truck|vehicle|personnel"
+    r"|\b(car|train|wagon|van)s?\b|\b[a-z]{1,3} ?\d{1,3}[a-z]?\b|boeing|airbus|飞机"
+)
 
 
 def letters_and_digits(name: str) -> str:
@@ -16,9 +22,21 @@ _SPELLINGS = {letters_and_digits(name): name for name in AIRCRAFT_TYPES} | {
 }
 
 
+def ship_classes(names: Collection[str]) -> list[str]:
+    """Those that are ships by their names. Among aircraft or vehicles, a `tanker` is not one."""
+    words = {
+        name: re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[a-z]{4})(?=\d)", " ", name).casefold()
+        for name in names
+    }
+    ships = {name for name, text in words.items() if _SHIP.search(text)}
+    others = {name for name, text in words.items() if name not in ships and _NO_SHIP.search(text)}
+    if ships or not others:
+        ships |= {name for name, text in words.items() if _PERHAPS_SHIP.search(text)} - others
+    return [name for name in names if name in ships]
+
+
 def is_ship(name: str) -> bool:
-    """Whether objects of this class lie at sea level."""
-    return bool(_SHIP.search(name))
+    return bool(ship_classes([name]))
 
 
 def respellings(names: Collection[str], known: Collection[str]) -> dict[str, str]:

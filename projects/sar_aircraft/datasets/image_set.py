@@ -136,10 +136,6 @@ class ImageSet:
         """The image in grey and before any filter, to paste into."""
         return ModelInput(1, scale=1).load(image, self.pixel_values, self.bands)
 
-    def as_input(self, grey: np.ndarray) -> np.ndarray:
-        filtered = self.model_input.filtered(grey)
-        return filtered if self.model_input.channels == 1 else np.dstack([filtered] * 3)
-
 
 def _drawn(pool: Mapping[str, Sample], names: Sequence[str], split: str) -> list[Sample]:
     """The images and blocks of these names, as `make_splits` gave them to a split."""

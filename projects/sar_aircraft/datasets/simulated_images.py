@@ -93,7 +93,7 @@ class _Scenes(Dataset[Entry]):
         return self.settings.images
 
     def __getitem__(self, index: int) -> Entry:
-        # `data simulate` seeds with two numbers, so a set that it writes shares no scene with these.
+        # `data simulate` seeds with two numbers, so its sets share no scene with these.
         rng = np.random.default_rng([index, 0, 2])
         return {"airport": self._airport, "sea": self._sea, "land": self._land}[
             self.settings.scene

@@ -1,4 +1,3 @@
-from collections.abc import Sequence
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import replace
 from datetime import datetime
@@ -7,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sar_aircraft.datasets.class_names import is_ship
+from sar_aircraft.datasets.class_names import ship_classes
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.acquisition import acquisition_time, parse_time
 from sar_aircraft.imagery.areas import AreaSource, Ground, SearchArea
@@ -35,6 +34,9 @@ _LOWEST_SCORE = 0.001
 _LARGEST_ENLARGEMENT = 8
 # At this many metres a pixel, the largest ships afloat are 5 px long.
 _COARSEST_FOR_SHIPS = 80
+_SHORTEST_SHIP_PIXELS, _COARSE_METRES = 3, 12
+# No ship is as long as this, and a box adds some pixels of blur.
+_LONGEST_SHIP, _BLUR_PIXELS = 500, 10
 _NEAR_ENOUGH = 0.05
 _NEARLY_SQUARE = 1.25
 
@@ -65,7 +67,8 @@ class Detector:
         """
         metadata, opened = open_model(model, backend, config, device)
         if metadata.common_class:
-            metadata = replace(metadata, classes=(metadata.common_class,))
+            level = (all(metadata.at_sea_level),)
+            metadata = replace(metadata, classes=(metadata.common_class,), at_sea_level=level)
             opened = OneClassBackend(opened)
         return cls(metadata, opened, Path(model).name)
 
@@ -135,6 +138,12 @@ class Detector:
 
         found = one_class_each(found).clipped(extent)
         found = found[box_sizes(found.boxes).min(1) > 0]
+        if metres is not None:
+            found = found[~_too_long_for_ships(found, metadata, metres)]
+            if self._finds_ships and metres.max() > _COARSE_METRES:
+                how += (
+                    f", too coarse to show ships under {_SHORTEST_SHIP_PIXELS * metres.max():.0f} m"
+                )
         # On a map each box is measured where it lies, unless the user has overruled the file.
         pixel_size = None if metres is None or (georeference and not resolution) else metres
         result = SceneResult(
@@ -145,7 +154,7 @@ class Detector:
             found.boxes,
             found.scores,
             found.labels,
-            _places(found, metadata.classes, georeference) if georeference else None,
+            _places(found, metadata, georeference) if georeference else None,
             scene.values_text + how if scene.radiometry.white else "no valid pixel",
             scene.radiometry.kind if isinstance(scene.radiometry.kind, str) else "auto",
             image,
@@ -160,6 +169,7 @@ class Detector:
             notice=metadata.notice,
             time=time,
             is_at_sea_level=self._finds_ships,
+            hulls=found.fields.get("hulls", np.zeros((0, 2, 2)) if metadata.hulls else None),
         )
         if area and ground:
             result = _within(result, area, ground)
@@ -169,9 +179,9 @@ class Detector:
         self, image: ImageSource, values: str, bands: BandChoice, area: SearchArea | None
     ) -> tuple[Scene, Georeference | None, np.ndarray | None, Ground | None]:
         """The scene, its place, its pixels' size, and its ground. One outside is not read."""
-        channels = self.metadata.model_input.channels
+        channels, cell = self.metadata.model_input.channels, self.metadata.model_input.cell()
         if isinstance(image, Window) and not area:
-            return Scene(image, channels, values, bands), None, None, None
+            return Scene(image, channels, values, bands, cell), None, None, None
         with ExitStack() as on_failure:
             with nullcontext() if isinstance(image, np.ndarray) else gdal_settings():
                 raster = on_failure.enter_context(closing(open_raster(image)))
@@ -188,7 +198,7 @@ class Detector:
                         "placed on it. A world file needs a .prj beside it."
                     )
                 try:
-                    scene = Scene(raster, channels, values, bands)
+                    scene = Scene(raster, channels, values, bands, cell)
                 except AmbiguousValuesError as error:
                     remedy = "Say which with --values amplitude, power or db."
                     raise UserError(f"{error} {remedy}") from error
@@ -216,7 +226,7 @@ class Detector:
 
     @property
     def _finds_ships(self) -> bool:
-        return all(map(is_ship, self.metadata.classes))
+        return all(self.metadata.at_sea_level)
 
     def _lowest(self, min_score: float | None) -> float:
         return self.metadata.threshold if min_score is None else max(min_score, _LOWEST_SCORE)
@@ -268,6 +278,13 @@ def _within(result: SceneResult, area: SearchArea, ground: Ground) -> SceneResul
     return result.select(inside)
 
 
+def _too_long_for_ships(
+    found: Detections, metadata: ModelMetadata, metres: np.ndarray
+) -> np.ndarray:
+    is_ship = np.isin(metadata.classes, ship_classes(metadata.classes))[found.labels]
+    return is_ship & (((box_sizes(found.boxes) - _BLUR_PIXELS) * metres).max(1) > _LONGEST_SHIP)
+
+
 def _within_limits(scene: Scene, size: np.ndarray) -> tuple[int, int]:
     width, height = np.maximum(1, np.rint(size)).astype(int).tolist()
     if max(width, height) > MAX_SIDE or width * height > MAX_PIXELS:
@@ -306,10 +323,10 @@ def _pixel_size(raster: Raster, georeference: Georeference | None) -> np.ndarray
     return metres
 
 
-def _places(found: Detections, classes: Sequence[str], georeference: Georeference) -> np.ndarray:
+def _places(found: Detections, metadata: ModelMetadata, georeference: Georeference) -> np.ndarray:
     """Longitude and latitude of each centre and corner. Ships are placed at sea level."""
     points = _centres_and_corners(found)
-    at_sea = np.array([is_ship(name) for name in classes])[found.labels]
+    at_sea = np.array(metadata.at_sea_level)[found.labels]
     places = np.empty(points.shape)
     places[at_sea] = georeference.at_sea_level().lonlat(points[at_sea])
     places[~at_sea] = georeference.lonlat(points[~at_sea])

@@ -13,6 +13,7 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+from sar_aircraft.datasets.class_names import ship_classes
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.imagery.model_input import ModelInput
@@ -59,6 +60,15 @@ class ModelMetadata:
     """The length in model pixels from which objects are sought in the overview too; 0 for never."""
     calibration: tuple[float, ...] = ()
     """The weights that turn the network's estimates of IoU into probabilities, if it has any."""
+    hulls: bool = False
+    """Whether it gives each ship's own length, width and axis."""
+    at_sea_level: tuple[bool, ...] = ()
+    """For each class, whether its objects lie at sea level. By default, ships do."""
+
+    def __post_init__(self) -> None:
+        ships = ship_classes(self.classes)
+        levels = self.at_sea_level or (name in ships for name in self.classes)
+        object.__setattr__(self, "at_sea_level", tuple(levels))
 
     def info(self) -> dict[str, Any]:
         described = {"classes": list(self.classes), "model_input": asdict(self.model_input)}

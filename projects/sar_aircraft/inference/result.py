@@ -28,7 +28,7 @@ CANDIDATE_SHARE = 1 / 3
 """A result on a map keeps as candidates the objects that score this share of its threshold."""
 _FOR_EACH_OBJECT = (
     *("boxes", "scores", "labels", "places", "rotated"),
-    *("type_confidences", "tracks", "areas"),
+    *("type_confidences", "tracks", "areas", "hulls"),
 )
 
 
@@ -89,6 +89,8 @@ class SceneResult:
     """On a map: the scores of what fell just under the threshold. `changes` consults them."""
     candidate_places: np.ndarray = field(default_factory=lambda: np.zeros((0, 5, 2)))
     """Their places, in the form of `places`."""
+    hulls: np.ndarray | None = None
+    """From a ship model: each ship's own length and width, as two (x, y) vectors in pixels."""
 
     @property
     def path(self) -> Path | None:
@@ -128,23 +130,44 @@ class SceneResult:
 
     @property
     def sizes_m(self) -> np.ndarray | None:
-        """(N, 2): the longer and the shorter side of each box, if the ground scale is known."""
+        """(N, 2): each hull's length and width, or else its box's, if the ground scale is known."""
+        sides = self._box_sides if self.hulls is None else self.hulls
         if self.pixel_size is not None:
-            sides = np.linalg.norm(np.diff(self.corners[:, :3], axis=1) * self.pixel_size, axis=2)
+            sides = sides * self.pixel_size
         elif self.places is not None:
-            sides = np.hypot(*ground_steps(self.places[:, 1:3], self.places[:, 2:4]))
+            sides = self._on_ground(sides)
         else:
             return None
-        return np.sort(sides, axis=1)[:, ::-1]
+        return np.sort(np.linalg.norm(sides, axis=2))[:, ::-1]
 
     @property
     def bearings(self) -> np.ndarray | None:
-        """Of each object's long axis: degrees clockwise from true north, from 0 to 180."""
-        if self.places is None or self.rotated is None:
+        """Of each hull, or else each rotated box: degrees clockwise from true north, to 180."""
+        return self._box_bearings if self.hulls is None else self._bearings_of(self.hulls)
+
+    @property
+    def _box_sides(self) -> np.ndarray:
+        return np.diff(self.corners[:, :3], axis=1)
+
+    @property
+    def _box_bearings(self) -> np.ndarray | None:
+        return None if self.rotated is None else self._bearings_of(self._box_sides)
+
+    def _on_ground(self, vectors: np.ndarray) -> np.ndarray:
+        """From pixels to metres east and north, as each object's own box maps to the ground."""
+        assert self.places is not None
+        steps = np.stack(ground_steps(self.places[:, 1:3], self.places[:, 2:4]), axis=2)
+        sides = self._box_sides
+        # The two sides are at right angles, so a vector is the sum of its shares of them.
+        shares = vectors @ sides.mT / np.square(sides).sum(2)[:, None].clip(min=1e-12)
+        return shares @ steps
+
+    def _bearings_of(self, sides: np.ndarray) -> np.ndarray | None:
+        if self.places is None:
             return None
-        east, north = ground_steps(self.places[:, 1:3], self.places[:, 2:4])
-        longer = np.arange(len(self)), np.hypot(east, north).argmax(1)
-        return np.degrees(np.arctan2(east[longer], north[longer])).round(2) % 180
+        sides = self._on_ground(sides)
+        east, north = sides[np.arange(len(self)), np.linalg.norm(sides, axis=2).argmax(1)].T
+        return np.degrees(np.arctan2(east, north)).round(2) % 180
 
     def columns(self) -> dict[str, list[Any]]:
         """The result as a table. Its rows, and the columns of every output, come from this."""
@@ -160,7 +183,7 @@ class SceneResult:
         add("lon lat", None if self.places is None else self.places[:, 0], 7)
         if self.rotated is not None:
             add("cx cy w h angle_deg", self.rotated * (1, 1, 1, 1, math.degrees(1)))
-            add("axis_deg", self.bearings)
+            add("axis_deg", self._box_bearings)
         add("type_confidence", self.type_confidences, 4)
         add("length_m width_m", self.sizes_m)
         if self.areas is not None:

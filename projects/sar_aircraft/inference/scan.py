@@ -101,9 +101,9 @@ class Scan(NamedTuple):
     ) -> Detections:
         """The objects from `min_score` up, after NMS, in the model's pixels."""
         metadata = self.metadata
-        self.scene.cell = metadata.model_input.cell(
-            np.sqrt(np.prod(self.size) / self.scene.width / self.scene.height)
-        )
+        if self.scene.cell:
+            scale = np.sqrt(np.prod(self.size) / self.scene.width / self.scene.height)
+            self.scene.cell = metadata.model_input.cell(scale)
         least = least_estimate(min_score, metadata.calibration)
         longest = metadata.coverage.largest_object
         if metadata.overview_from:

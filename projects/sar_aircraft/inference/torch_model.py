@@ -85,6 +85,7 @@ def metadata_of(
         box_voting=getattr(head, "box_voting", False),
         overview_from=overview_from(description),
         calibration=tuple((description.get("test_cfg") or {}).get("calibration", ())),
+        hulls=getattr(head, "measure", None) is not None,
     )
 
 

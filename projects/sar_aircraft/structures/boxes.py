@@ -59,7 +59,10 @@ class Detections:
     rotated: np.ndarray | None = None
     """From a rotated model. `boxes` are then their envelopes."""
     fields: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """Further values for each object, by name. `hulls` are true (length, width, angle)."""
+    """Further values for each object, by name.
+
+    `hulls` are (N, 2, 2): a ship's true length and its true width, each as an (x, y) vector.
+    """
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -96,7 +99,8 @@ class Detections:
             sides = box_sizes(shapes) if shapes.shape[1] == 4 else shapes[:, 2:4]
             codes = hulls[cells]
             sizes = np.hypot(*sides.T)[:, None] * np.exp(codes[:, :2].clip(max=1))
-            fields["hulls"] = np.column_stack([sizes, np.arctan2(codes[:, 3], codes[:, 2]) / 2])
+            angles = np.arctan2(codes[:, 3:], codes[:, 2:3]) / 2 + (0, np.pi / 2)
+            fields["hulls"] = sizes[..., None] * np.stack([np.cos(angles), np.sin(angles)], -1)
         return Detections.of(shapes, scores[cells, labels], labels, **fields)
 
     @staticmethod
@@ -119,13 +123,12 @@ class Detections:
 
     def scaled(self, factors: np.ndarray) -> "Detections":
         """By one factor along x and one along y."""
-        matrix, found = np.diag(factors), self
+        found = self
         if "hulls" in self.fields:
-            hulls = rotated.transformed(np.pad(self.fields["hulls"], [(0, 0), (2, 0)]), matrix)
-            found = replace(self, fields={**self.fields, "hulls": hulls[:, 2:]})
+            found = replace(self, fields={**self.fields, "hulls": self.fields["hulls"] * factors})
         if self.rotated is None:
             return replace(found, boxes=self.boxes * np.tile(factors, 2))
-        return found.with_shapes(rotated.transformed(self.rotated, matrix))
+        return found.with_shapes(rotated.transformed(self.rotated, np.diag(factors)))
 
     def clipped(self, size: np.ndarray) -> "Detections":
         """A rotated box stays whole: cut, it would be no rectangle."""

@@ -131,4 +131,8 @@ class PasteChips(BaseTransform):
             for found in added
         ]
         shapes = dict.fromkeys(("img_shape", "ori_shape"), image.shape[:2])
-        return results | shapes | {"img": source.as_input(image), "instances": instances + more}
+        return (
+            results
+            | shapes
+            | {"img": source.model_input.from_grey(image), "instances": instances + more}
+        )

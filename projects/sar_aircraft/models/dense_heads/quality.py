@@ -65,7 +65,7 @@ class QualityHead(SingleMapHead):
         return [self.classify, self.regress, *([self.measure] if self.measure else [])]
 
     def forward(self, levels: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        """Class logits, (cx, cy, w, h) boxes in cells, and any hulls' codes; by (batch, row, column).
+        """Class logits, (cx, cy, w, h) boxes in cells, and any hulls' codes, for each cell.
 
         A hull's code is the logarithms of its length and width over its box's diagonal, and the
         cosine and sine of twice its angle.
