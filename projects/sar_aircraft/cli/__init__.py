@@ -1,8 +1,6 @@
 """The `sar-aircraft` command. Subcommands import what is heavy only when they run."""
 
 import argparse
-import atexit
-import gc
 import re
 import sys
 from collections.abc import Sequence
@@ -36,8 +34,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     for command in (detect, changes, recognize, train, test, compare, prune, export, info, data):
         command.add_parser(commands)
     args = parser.parse_args(argv)
-    # Else Python ends by searching all that torch has imported for garbage, for most of a second.
-    atexit.register(gc.freeze)
     with surviving_closed_pipes(), unwinding_on_sigterm():
         return _run(args)
 
