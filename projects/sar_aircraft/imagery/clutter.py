@@ -80,8 +80,10 @@ def _rows_of_cells(strips: Iterable[np.ndarray], cell: int) -> Iterator[np.ndarr
 
 def _logs(values: np.ndarray) -> np.ndarray:
     """For no data, this gives a value under `_NO_DATA`."""
-    logs = np.add(values, _BYTE_OFFSET if values.dtype == np.uint8 else _TINY, dtype=np.float32)
-    return cv2.log(logs, logs)
+    if values.dtype == np.uint8:
+        return cv2.LUT(values, BYTE_LOGS)
+    logs = values.astype(np.float32)
+    return cv2.log(cv2.max(logs, _TINY, logs), logs)
 
 
 def _cell_statistics(rows: list[np.ndarray], cell: int) -> np.ndarray:
@@ -101,9 +103,8 @@ def _cell_statistics(rows: list[np.ndarray], cell: int) -> np.ndarray:
     picked = np.take_along_axis(samples, -1 - (counts * (1 - _QUANTILES)).astype(int), -1)
     middle, upper = picked[..., :4].mean(-1), picked[..., 4:].mean(-1)
     has_data = counts[..., 0] >= _FEWEST_SAMPLES
-    if (
-        rows[0].dtype == np.uint8
-    ):  # Zeros count among bytes, but a cell of nothing else has no data.
+    if rows[0].dtype == np.uint8:
+        # Zeros count among bytes, but a cell of nothing else has no data.
         has_data &= samples[..., -1] > BYTE_LOGS[:2].mean()
     middle, upper = np.where(has_data, [middle, upper], np.nan)
     return np.stack([middle, (upper - middle) / _DEVIATIONS_APART], 1)
