@@ -32,11 +32,17 @@ peers: .venv-peers/installed
 	.venv-peers/bin/pip install ultralytics sahi openvino nncf
 	touch $@
 
-lint: install
+node_modules/installed: package.json package-lock.json
+	@command -v npm >/dev/null || { echo "The checks of the report's JavaScript need Node.js and npm."; exit 2; }
+	npm ci --ignore-scripts
+	touch $@
+
+lint: install node_modules/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	npm run --silent lint
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile

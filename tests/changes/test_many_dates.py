@@ -70,7 +70,7 @@ def test_objects_keep_their_id_and_each_date_has_its_counts(layout, stack, tmp_p
         files = writers.write(stack, tmp_path / f"all.{layout.split()[1]}")
     assert run("changes", *files, f"--out={tmp_path}/o.csv", f"--out={tmp_path}/o.counts.csv") == 0
     keys = "id", "change", "area", "first_seen", "last_seen", "dates_seen", "days", "absent_after"
-    assert [[row[key][:10] for key in keys] for row in rows_in(tmp_path / "o.csv")] == [
+    assert sorted([row[key][:10] for key in keys] for row in rows_in(tmp_path / "o.csv")) == [
         ["1", "stayed", "Roads", "2024-05-01", "2024-05-19", "3", "18.0", ""],
         ["2", "came and w", "Quay", "2024-05-07", "2024-05-13", "2", "6.0", "2024-05-19"],
         ["3", "arrived", "Quay", "2024-05-13", "2024-05-19", "2", "6.0", ""],

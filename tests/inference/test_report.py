@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import shapely
-from map_builders import on_map, picture_of, rectangle_detector, write_scene
+from map_builders import GRID, on_map, picture_of, rectangle_detector, write_areas, write_scene
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from pycocotools.coco import COCO
@@ -84,6 +84,10 @@ def press(page, keys):
         page.keyboard.press(key)
 
 
+def state(page, name):
+    return page.evaluate(f"import('report/main.js').then(({{review}}) => review.{name})")
+
+
 def states(page):
     return page.locator(".chip").evaluate_all("chips => chips.map(chip => chip.dataset.review)")
 
@@ -92,12 +96,16 @@ def counts(page):
     return page.locator("#counts td:not(:first-child)").all_text_contents()
 
 
-def downloaded(page, kind):
+def download(page, kind):
     if not page.is_visible("#downloads"):
         page.click("[popovertarget=downloads]")
-    with page.expect_download() as download:
+    with page.expect_download() as started:
         page.click(f"#{kind}")
-    return download.value.path().read_text(encoding="utf-8")
+    return started.value
+
+
+def downloaded(page, kind):
+    return download(page, kind).path().read_text(encoding="utf-8")
 
 
 def rows_of(text):
@@ -138,7 +146,7 @@ def test_counts_captions_and_details_follow_the_filters(page, show, result):
     assert "lon" not in page.inner_text("#selected")
     page.goto("about:blank")
     page.go_back()
-    assert page.input_value("#scene") == page.evaluate("scene.name") + " (3)" == "b.png (3)"
+    assert page.input_value("#scene") == state(page, "scene.name") + " (3)" == "b.png (3)"
     assert page.locator(".chip").count() == int(counts(page)[-2])
 
 
@@ -275,7 +283,7 @@ def test_the_picture_moves_by_mouse_and_keys_and_a_click_picks(page, show, crowd
     page.mouse.move(400, 300)
     page.mouse.up()
     moved = {"x": 100 - 100 / (1.5 * zoom), "y": 50 + 80 / (1.5 * zoom), "zoom": 1.5 * zoom}
-    assert page.evaluate("viewer.view") == pytest.approx(moved)
+    assert state(page, "viewer.view") == pytest.approx(moved)
 
 
 def test_an_object_in_a_large_scene_is_sharp_when_zoomed(page, show, monkeypatch):
@@ -318,3 +326,123 @@ def test_downloads_keep_the_searched_ground_and_can_be_compared(page, show, tmp_
         rows = compare_dates(found, path).rows
         assert [row["change"] for row in rows] == [change, "stayed", "stayed"]
         assert {row["area"] for row in rows} == {"area 1"}
+
+
+def drag(page, start, end):
+    """Between two points of the scene, in its pixels."""
+    frame, view = page.locator("#map").bounding_box(), state(page, "viewer.view")
+    middle = np.array([frame["x"] + frame["width"] / 2, frame["y"] + frame["height"] / 2])
+    start, end = middle + (np.array([start, end]) - (view["x"], view["y"])) * view["zoom"]
+    page.mouse.move(*start)
+    page.mouse.down()
+    page.mouse.move(*end)
+    page.mouse.up()
+
+
+@pytest.fixture
+def port(tmp_path):
+    """A scene with two areas and unsearched ground between them, and an empty scene elsewhere."""
+    areas = {"Quay": (0, 0, 300, 400), "Roads": (400, 0, 1600, 400)}
+    areas = write_areas(tmp_path / "areas.geojson", areas)
+    first = write_scene(tmp_path / "set/a.tif", picture_of(BOXES.astype(int)))
+    elsewhere = GRID @ GRID.translation(1000, 0)
+    second = write_scene(tmp_path / "set/b.tif", picture_of([]), elsewhere)
+    detector = rectangle_detector()
+    return [replace(detector.detect(s, aoi=areas), image=s.name) for s in (first, second)]
+
+
+@pytest.mark.parametrize("kind", ["labels", "geojson"])
+def test_boxes_that_were_drawn_or_mended_and_marked_ground_reach_training(
+    kind, page, show, port, tmp_path
+):
+    show(*port)
+    press(page, "d")
+    drag(page, (100, 200), (160, 220))
+    drag(page, (160, 220), (180, 240))
+    drag(page, (140, 220), (150, 230))
+    press(page, ["]"] * 15 + ["Escape", "d"])
+    drag(page, (200, 300), (240, 340))
+    press(page, "ruu")
+    page.locator(".chip").first.click()
+    press(page, ["e", "ArrowRight", "ArrowRight", "Shift+ArrowUp", "f", "m"])
+    drag(page, (80, 1), (350, 300))
+    press(page, "ns")
+    page.reload()
+    saved = download(page, kind)
+    saved.save_as(tmp_path / "set" / saved.suggested_filename)
+
+    first, second = read_labels(tmp_path / "set", rotated=True).samples
+    assert [found.unreviewed for found in first.objects] == [False, True, False, False]
+    np.testing.assert_allclose(first.boxes[2], (172, 59.5, 202, 100.5), atol=0.05)
+    np.testing.assert_allclose(first.rotated_boxes[3], (150, 230, 80, 40, np.pi / 6), atol=0.7)
+    np.testing.assert_allclose(first.reviewed_area.bounds, (80, 1, 300, 300), atol=0.7)
+    assert (second.objects, second.reviewed_area.area) == ((), pytest.approx(600 * 400, rel=0.01))
+
+
+def test_a_turned_box_is_measured_as_detect_would_measure_it(page, show, port):
+    rotated = np.array([(30, 40, 40, 40, 0.0), (130, 50, 80, 60, 0), (185, 80, 40, 30, 0)])
+    show(replace(port[0], rotated=rotated))
+    press(page, "jef")
+    arm = 28 / state(page, "viewer.view.zoom")
+    drag(page, (185, 65 - arm), (285, 180))
+    row = rows_of(downloaded(page, "csv"))[2]
+    centre = on_map((184, 79, 186, 81)).centroid
+    names = "lon", "lat", "length_m", "width_m", "angle_deg", "bearing_deg"
+    measures = [float(row[name]) for name in names]
+    assert measures[:2] == pytest.approx([centre.x, centre.y], abs=1e-6)
+    assert measures[2:] == pytest.approx([80, 60, -45, 45], abs=0.5)
+    assert (row["area"], row["review"]) == ("Quay", "accepted")
+
+
+def test_areas_have_a_count_and_a_filter_and_unsearched_ground_is_dimmed(page, show, port):
+    bright = np.full((400, 600), 200, np.uint8)
+    show(replace(port[0], source=bright))
+    assert page.locator("#area option").all_inner_texts() == ["All areas", "Quay (3)", "Roads (0)"]
+    page.select_option("#area", index=2)
+    assert (page.locator(".chip").count(), counts(page)[-2]) == (0, "0")
+    page.wait_for_function(
+        """() => {
+          const map = document.getElementById("map"), pen = map.getContext("2d");
+          const at = x => pen.getImageData(x / 600 * map.width, map.height * 0.6, 1, 1).data[0];
+          return at(250) > 150 && at(350) < at(250) / 1.5 && at(450) === at(250);
+        }""",
+        timeout=10_000,
+    )
+
+
+def test_typing_a_type_or_double_clicking_judges_one_object_only(page, show, result):
+    show(replace(result, classes=("A220", "A320", "A330")))
+    press(page, "jtA330")
+    assert states(page) == ["accepted", "unreviewed", "unreviewed"]
+    press(page, ["Enter"])
+    page.dblclick("#reject")
+    assert states(page) == ["accepted", "rejected", "unreviewed"]
+    assert page.locator(".caption").first.inner_text() == "0.40 A330"
+    press(page, "uu")
+    assert page.inner_text("#headline") == "0.40 A220 · unreviewed"
+
+
+def test_the_rest_can_be_rejected_and_the_last_object_leads_to_the_next_scene(page, show, result):
+    show(result, replace(result, image="b.png"))
+    page.fill("#score", "0.88")
+    press(page, "s")
+    assert "the filters hide 2 unreviewed objects" in page.inner_text("#hint")
+    page.click("#reject-below")
+    press(page, "ja")
+    assert page.inner_text("#next").startswith("Next scene")
+    press(page, "r")
+    assert page.input_value("#scene") == "b.png (3)"
+    assert page.inner_text("#progress") == "1 accepted · 2 rejected · 3 unreviewed"
+    press(page, "arr")
+    assert page.inner_text("#progress") == "2 accepted · 2 rejected · 2 unreviewed"
+    name = download(page, "csv").suggested_filename
+    show(result)
+    assert download(page, "csv").suggested_filename != name
+
+
+def test_on_a_low_screen_no_class_hides_behind_the_total(page, show, result):
+    page.set_viewport_size({"width": 1366, "height": 625})
+    show(replace(result, classes=tuple("abcdefgh")))
+    last, total = (page.locator(each).last.bounding_box() for each in ("#types tr", "#total"))
+    assert last["y"] + last["height"] <= total["y"] + 1
+    expect(page.locator("#total")).to_be_in_viewport()

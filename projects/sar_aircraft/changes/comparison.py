@@ -54,21 +54,23 @@ class Changes:
 
     @cached_property
     def object_of(self) -> np.ndarray:
-        """For each sighting, the number of its object from 0, or -1 for an unused candidate."""
+        """For each sighting, its object's place in `rows`, or -1 for an unused candidate."""
         previous, is_used = self.history.previous, self.history.is_used
-        first = np.where(previous < 0, np.arange(len(previous)), previous)
-        while (first != first[first]).any():
-            first = first[first]
-        return np.where(is_used, np.cumsum(is_used & (previous < 0))[first] - 1, -1)
+        last = np.arange(len(previous))
+        last[previous[previous >= 0]] = np.flatnonzero(previous >= 0)
+        is_last = is_used & (last == np.arange(len(last)))
+        while (last != last[last]).any():
+            last = last[last]
+        return np.where(is_used, np.cumsum(is_last)[last] - 1, -1)
 
     @cached_property
     def spans(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each object, its first and its last sighting, and the number of its sightings."""
         used = np.flatnonzero(self.history.is_used)
-        firsts = used[self.history.previous[used] < 0]
-        lasts = firsts.copy()
+        _, firsts, counts = np.unique(self.object_of[used], return_index=True, return_counts=True)
+        lasts = used[firsts]
         np.maximum.at(lasts, self.object_of[used], used)
-        return firsts, lasts, np.bincount(self.object_of[used], minlength=len(firsts))
+        return used[firsts], lasts, counts
 
     @property
     def outlines(self) -> np.ndarray:
@@ -87,13 +89,14 @@ class Changes:
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
-        """A row for each object, with the keys of `COLUMNS`."""
+        """A row for each object, with the keys of `COLUMNS`. The last to be seen comes last."""
         history, (firsts, lasts, counts) = self.history, self.spans
         first, last = history.found[firsts], history.found[lasts]
         # An object that was seen once is on the side of the comparison on which its date lies.
         is_after = (counts > 1) | (history.date_of[lasts] > 0)
         is_before = (counts > 1) | ~is_after
         moved = np.hypot(*ground_steps(history.aligned[firsts], history.aligned[lasts]))
+        ids = (1 + firsts.argsort().argsort()).tolist()
         labels = np.array([*self.dates, None], object)
         (first_seen, began), (last_seen, ended) = (
             _times_of(seen, history.date_of[which], history.dates)
@@ -110,7 +113,7 @@ class Changes:
             *(*map(known, last.sizes.round(2).T), known(moved.round(1), counts > 1)),
             *(known(first.classes, is_before), known(first.images, is_before)),
             *(known(last.images, is_after), known(first.scores, is_before)),
-            *(known(last.scores, is_after), range(1, len(firsts) + 1), first_seen, last_seen),
+            *(known(last.scores, is_after), ids, first_seen, last_seen),
             *(counts.tolist(), known(((ended - began) / 86_400).round(2))),
             *(labels[history.empty_before[firsts]], labels[history.empty_after[lasts]]),
         )

@@ -80,7 +80,7 @@ def _areas(changes: Changes, events: list[Event], figures: dict[Look, str]) -> I
     counts, objects, listed = defaultdict(list), defaultdict(list), defaultdict(list)
     for row in changes.counts_by_date():
         counts[row["area"]].append(row)
-    for index in changes.spans[1].argsort()[::-1].tolist():
+    for index in reversed(range(len(changes.rows))):
         objects[changes.rows[index]["area"]].append(index)
     for event in events:
         listed[changes.rows[event.row]["area"]].append(event)

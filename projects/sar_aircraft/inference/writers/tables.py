@@ -60,7 +60,11 @@ def searched_area_field(result: SceneResult) -> dict[str, Any]:
     """For a COCO image, so that training takes no ground that was not searched for background."""
     if (area := result.searched_area) is None:
         return {}
-    return {"searched_area": json.loads(shapely.to_geojson(shapely.set_precision(area, 0.01)))}
+    return {"searched_area": pixel_geometry(area)}
+
+
+def pixel_geometry(area: shapely.Geometry) -> dict[str, Any]:
+    return json.loads(shapely.to_geojson(shapely.set_precision(area, 0.01)))
 
 
 def write_coco(results: Sequence[SceneResult], path: Path) -> None:

@@ -13,13 +13,18 @@ import numpy as np
 import shapely
 
 from sar_aircraft.files import as_cell_text
+from sar_aircraft.imagery.acquisition import time_text
+from sar_aircraft.imagery.georeference import pixel_grid
+from sar_aircraft.imagery.polygons import unwrapped
+from sar_aircraft.imagery.scene import Box
 from sar_aircraft.inference.result import SceneResult
 from sar_aircraft.inference.writers import maps, pictures
-from sar_aircraft.inference.writers.tables import columns_of, searched_area_field
+from sar_aircraft.inference.writers.tables import columns_of, pixel_geometry, searched_area_field
 
 # These limits are for the whole report, so that a browser can still open it.
 _OVERVIEW_PIXELS = 6 * 4096**2
 _MOST_CHIPS = 5000
+_GRID_STEP, _MOST_GRID_STEPS = 256, 48
 
 
 @dataclass(frozen=True)
@@ -48,10 +53,12 @@ def jpeg_address(image: np.ndarray) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(content.tobytes()).decode()
 
 
-def report_content(results: Sequence[SceneResult], run: RunInfo) -> dict[str, Any]:
+def report_content(results: Sequence[SceneResult], run: RunInfo, folder: Path) -> dict[str, Any]:
+    """`folder` is the report's, from which its GeoJSON download gives the way to the scenes."""
     rows = [list(result) for result in results]
     columns = list(dict.fromkeys(chain(columns_of(results), *chain(*rows))))
     classes = list(dict.fromkeys(name for result in results for name in result.classes))
+    names = {name for result in results for name in (result.image, *(result.footprints or ()))}
     texts = {cell for row in chain(*rows) for cell in row.values() if isinstance(cell, str)}
     side = int(np.clip(np.sqrt(_OVERVIEW_PIXELS / len(results)), 256, 4096))
     return {
@@ -64,11 +71,11 @@ def report_content(results: Sequence[SceneResult], run: RunInfo) -> dict[str, An
         "classes": classes,
         "colours": pictures.COLOURS,
         "columns": columns,
-        "footprints": maps.features_of(*maps.footprints_of(results, Path())),
+        "members": maps.members_of(results, folder),
         # The script writes a CSV cell as the CSV writer would, by looking its text up here.
         "guardedCells": [
             (text, cell)
-            for text in sorted({*texts, *classes})
+            for text in sorted({*texts, *classes, *names})
             if (cell := as_cell_text(text)) != text
         ],
         "scenes": [
@@ -91,22 +98,42 @@ def _with_chips(results: Sequence[SceneResult]) -> list[np.ndarray]:
 def _scene(result: SceneResult, overview_side: int, chipped: np.ndarray) -> dict[str, Any]:
     chips = pictures.chips(replace(result, boxes=result.boxes[chipped]), len(chipped))
     is_rotated, is_on_map = result.rotated is not None, result.places is not None
-    left, top, right, bottom = pictures.view_of(result, overview_side)
+    left, top, right, bottom = view = pictures.view_of(result, overview_side)
     return {
         "name": result.image,
         "note": result.note,
+        "time": time_text(result.time),
         "width": result.width,
         "height": result.height,
         **searched_area_field(result),
+        "areas": [
+            (name, pixel_geometry(outline))
+            for name, outline in (result.areas_in_pixels or {}).items()
+            if name
+        ],
+        "grid": _grid(result, view) if is_on_map else None,
+        "pixelSize": None if result.pixel_size is None else result.pixel_size.tolist(),
         "overview": jpeg_address(pictures.overview(result, overview_side)),
         "view": [left, top, right - left, bottom - top],
         "windows": pictures.chip_windows(result.boxes).tolist(),
         "chips": dict(zip(chipped.tolist(), map(jpeg_address, chips), strict=True)),
-        "corners": result.corners.reshape(-1, 8).round(2).tolist() if is_rotated else None,
+        "corners": result.corners.astype(float).round(2).tolist() if is_rotated else None,
         "geometries": shapely.to_geojson(maps.outlines_of([result])).tolist()
         if is_on_map
         else None,
     }
+
+
+def _grid(result: SceneResult, view: Box) -> list[Any] | None:
+    """Places over the view, between which the script interpolates to put a drawn box on the map."""
+    if (georeference := result.georeference()) is None:
+        return None
+    left, top, right, bottom = view
+    side = 1 + min(math.ceil(max(right - left, bottom - top) / _GRID_STEP), _MOST_GRID_STEPS)
+    places = georeference.lonlat(pixel_grid(right - left, bottom - top, side) + (left, top))
+    if np.ptp(places[:, 0]) > 180:
+        places = unwrapped(places, 180)
+    return places.round(8).reshape(side, side, 2).tolist()
 
 
 def _finite(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Joins the page, its style, its script and the results into one file."""
 
+import base64
 import hashlib
 import json
 from collections.abc import Sequence
@@ -9,11 +10,6 @@ from sar_aircraft.inference.result import SceneResult
 from sar_aircraft.inference.writers.report.content import RunInfo, report_content
 
 _HERE = Path(__file__).parent
-# They share one scope, and each may use those before it.
-_SCRIPTS = (
-    *("objects", "drawing", "decisions", "downloads", "header"),
-    *("filters", "viewer", "gallery", "details", "main"),
-)
 
 
 def write_html(results: Sequence[SceneResult], path: Path, *, run: RunInfo | None = None) -> None:
@@ -24,12 +20,12 @@ def write_html(results: Sequence[SceneResult], path: Path, *, run: RunInfo | Non
         path: The file to write.
         run: What the page says of the run. By default, what the first result knows of it.
     """
-    content = report_content(results, run or RunInfo.of(results[0]))
+    content = report_content(results, run or RunInfo.of(results[0]), path.parent)
     # With no "<" in it, no name can end the script element. The page sets names as text only.
     data = json.dumps(content, separators=(",", ":")).replace("<", "\\u003c")
     parts = {
         "REPORT_STYLE": _read("style.css"),
-        "REPORT_SCRIPT": "\n".join(_read(f"script/{name}.js") for name in _SCRIPTS),
+        "REPORT_MODULES": _import_map(),
         # The browser keeps decisions under this digest, so that two reports never share them.
         "REPORT_DIGEST": hashlib.sha256(data.encode()).hexdigest(),
         # The data goes in last, because a user's name could be one of these markers.
@@ -39,6 +35,16 @@ def write_html(results: Sequence[SceneResult], path: Path, *, run: RunInfo | Non
     for marker, part in parts.items():
         page = page.replace(marker, part)
     path.write_text(page, encoding="utf-8")
+
+
+def _import_map() -> str:
+    """Each module as a data address, so that the one file runs them with no server or bundler."""
+    imports = {
+        f"report/{file.name}": "data:text/javascript;charset=utf-8;base64,"
+        + base64.b64encode(file.read_bytes()).decode()
+        for file in sorted((_HERE / "script").glob("*.js"))
+    }
+    return json.dumps({"imports": imports})
 
 
 def _read(name: str) -> str:

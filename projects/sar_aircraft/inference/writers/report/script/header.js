@@ -1,30 +1,45 @@
 // What the page says of the run, and of how far the review has come.
 
-const thresholdText = run.threshold === null ? "" : String(Number(run.threshold.toPrecision(3)));
+import { objects, run, scenes, thresholdText } from "report/data.js";
+import { add, byId, counted, number } from "report/dom.js";
 
-function showRun() {
-  document.title = `Detections: ${scenes.length > 1 ? counted(scenes.length, "scene") : scenes[0].name}`;
+export function showRun() {
+  const subject = scenes.length > 1 ? counted(scenes.length, "scene") : scenes[0].name;
+  document.title = `Detections: ${subject}`;
+  const found = objects.filter(object => object.found).length;
   byId("run").textContent = [
-    `${counted(objects.length, "object")} in ${counted(scenes.length, "scene")}`,
+    `${counted(found, "object")} in ${counted(scenes.length, "scene")}`,
     run.model && `model ${run.model}`,
     thresholdText && `threshold ${thresholdText}`,
-  ].filter(Boolean).join(" · ");
+  ]
+    .filter(Boolean)
+    .join(" · ");
   Object.assign(byId("notice"), { textContent: run.notice, hidden: !run.notice });
 
-  const failures = byId("failures"), count = run.failures.length;
-  Object.assign(failures, { hidden: !count, open: count <= 3 });
-  failures.firstChild.textContent = `${counted(count, "scene")} failed, and ${count > 1 ? "are" : "is"} not in this report`;
+  const count = run.failures.length;
+  Object.assign(byId("failures"), { hidden: !count, open: count <= 3 });
+  const [summary, list] = byId("failures").children;
+  const are = count > 1 ? "are" : "is";
+  summary.textContent = `${counted(count, "scene")} failed, and ${are} not in this report`;
   for (const [name, message] of run.failures) {
-    add(failures.lastChild, "li", { textContent: message.includes(name) ? message : `${name}: ${message}` });
+    add(list, "li", { textContent: message.includes(name) ? message : `${name}: ${message}` });
   }
 }
 
-function showProgress(isStored) {
-  const { accepted, rejected, unreviewed } = tally(objects);
-  const text = `${number(accepted)} accepted · ${number(rejected)} rejected · ${number(unreviewed)} unreviewed`;
-  byId("progress").textContent = byId("download-summary").textContent = text;
-  [accepted, rejected].forEach((count, index) => {
-    byId("bar").children[index].style.width = `${100 * count / (objects.length || 1)}%`;
+/** @param {boolean} isStored */
+export function showProgress(isStored) {
+  const counts = { accepted: 0, rejected: 0, unreviewed: 0, deleted: 0 };
+  for (const object of objects) counts[object.review] += 1;
+  const { deleted, ...shown } = counts;
+  const parts = Object.entries(shown).map(([review, count]) => `${number(count)} ${review}`);
+  byId("progress").textContent = byId("download-summary").textContent = parts.join(" · ");
+  [counts.accepted, counts.rejected].forEach((count, index) => {
+    const share = count / (objects.length - deleted || 1);
+    byId("bar").children[index].setAttribute("style", `width: ${100 * share}%`);
   });
+  const marked = scenes.filter(scene => scene.marks.length).length;
+  byId("marks-note").textContent = marked
+    ? `Training uses only the ground marked as fully reviewed, in ${counted(marked, "scene")}.`
+    : "No ground is marked as fully reviewed, so training takes what was missed for background.";
   byId("unsaved").hidden = isStored;
 }

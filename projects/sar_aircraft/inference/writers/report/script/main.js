@@ -1,122 +1,120 @@
-// Holds what is on show, and connects the controls and the keys to it.
+// Connects the controls and the keys to the review.
 
-let scene, listed = [], picked = null;
+import { classes, scenes } from "report/data.js";
+import { add, byId, number, select } from "report/dom.js";
+import { setUpDownloads } from "report/downloads.js";
+import { nudged } from "report/editor.js";
+import { showRun } from "report/header.js";
+import { Review } from "report/review.js";
 
-const decisions = new Decisions(update);
-const filters = new Filters(() => relist());
-const viewer = new Viewer(object => pick(object, { move: false }));
-const gallery = new Gallery(pick);
-
-// Everything on the page is written from the state above, so no part of it can go stale.
-function update() {
-  byId("scene").selectedIndex = scenes.indexOf(scene);
-  byId("note").textContent = byId("note").title =
-    [`${number(scene.width)} × ${number(scene.height)} px`, scene.note].filter(Boolean).join(", ");
-  const total = filters.candidates(scene).length, { unreviewed } = tally(listed);
-  byId("shown").textContent = total
-    ? `${number(listed.length)} of ${number(total)} shown`
-    : `Nothing was found${thresholdText && ` with a score of ${thresholdText} or more`}.`;
-  Object.assign(byId("accept-shown"), {
-    textContent: unreviewed ? `Accept the ${number(unreviewed)} unreviewed` : "All shown are reviewed",
-    disabled: !unreviewed,
-    hidden: !listed.length,
-  });
-  byId("undo").disabled = !decisions.canUndo;
-  filters.showCounts(scene);
-  showProgress(decisions.isStored);
-  showDetails(picked, listed);
-  gallery.update(picked);
-  viewer.show(scene, listed, picked);
+for (const name of classes) add(select("type"), "option", { textContent: name });
+for (const { name, rows } of scenes) {
+  add(select("scene"), "option", { textContent: `${name} (${number(rows.length)})` });
 }
+showRun();
+setUpDownloads();
 
-// A decision does not call this, so that chips stay in their places while they are reviewed.
-function relist(newScene = scene) {
-  scene = newScene;
-  listed = filters.list(scene);
-  if (picked?.scene !== scene || !listed.includes(picked)) picked = null;
-  gallery.show(listed);
-  update();
-}
+export const review = new Review();
+const { viewer } = review;
+/** @param {number} steps */
+const turnScenes = steps => review.open(scenes[scenes.indexOf(review.scene) + steps]);
 
-function openScene(index) {
-  if (!scenes[index]) return;
-  relist(scenes[index]);
-  history.replaceState({ scene: scene.name }, "");
-}
-
-function pick(object, { move = true } = {}) {
-  if (!object) return;
-  [picked, scene] = [object, object.scene];
-  gallery.reveal(object);
-  update();
-  if (move) viewer.goTo(object);
-}
-
-const isUnreviewed = object => object.review === "unreviewed";
-
-function step(direction) {
-  pick(picked ? listed[listed.indexOf(picked) + direction] : listed.find(isUnreviewed) ?? listed[0]);
-}
-
-// With nothing picked, a key only starts the review: no object is judged unseen.
-function decideAndGoOn(review, label) {
-  if (!picked) return step(1);
-  decisions.set([picked], review, label);
-  pick(listed.slice(listed.indexOf(picked)).find(isUnreviewed) ?? listed.find(isUnreviewed));
-}
-
-function undo() {
-  const [object] = decisions.undo();
-  if (!object) return;
-  if (!listed.includes(object)) relist(object.scene);
-  if (listed.includes(object)) pick(object);
-}
-
+/** @type {Record<string, () => void>} */
 const actions = {
-  accept: () => decideAndGoOn("accepted"),
-  reject: () => decideAndGoOn("rejected"),
-  clear: () => picked && decisions.set([picked], "unreviewed"),
-  undo,
-  next: () => step(1),
-  "accept-shown": () => decisions.set(listed.filter(isUnreviewed), "accepted"),
+  accept: () => review.decideAndGoOn("accepted"),
+  reject: () => review.decideAndGoOn("rejected"),
+  clear: () => review.clear(),
+  undo: () => review.undo(),
+  next: () => review.step(1),
+  "accept-shown": () => review.acceptShown(),
+  "reject-below": () => review.rejectBelow(),
+  draw: () => takeTool("draw"),
+  edit: () => takeTool("edit"),
+  mark: () => takeTool("mark"),
+  complete: () => review.toggleComplete(),
   in: () => viewer.zoomBy(1.5),
   out: () => viewer.zoomBy(1 / 1.5),
   fit: () => viewer.fit(),
 };
 // Holding one of these down does not repeat it.
-const decisionKeys = {
-  a: actions.accept, r: actions.reject, delete: actions.reject, c: actions.clear,
-  ...Object.fromEntries(classes.slice(0, 9).map((_, label) => [label + 1, () => decideAndGoOn("accepted", label)])),
+/** @type {Record<string, () => void>} */
+const singleKeys = {
+  ...{ a: actions.accept, r: actions.reject, delete: actions.reject, c: actions.clear },
+  ...{ d: actions.draw, e: actions.edit, m: actions.mark, s: actions.complete },
+  ...Object.fromEntries(
+    classes
+      .slice(0, 9)
+      .map((_, label) => [label + 1, () => review.decideAndGoOn("accepted", label)]),
+  ),
 };
-const otherKeys = {
-  u: undo, j: actions.next, k: () => step(-1), t: () => byId("type").focus(),
-  n: () => openScene(scenes.indexOf(scene) + 1), p: () => openScene(scenes.indexOf(scene) - 1),
-  "+": actions.in, "=": actions.in, "-": actions.out, f: actions.fit,
-  arrowleft: () => viewer.panBy(-80, 0), arrowright: () => viewer.panBy(80, 0),
-  arrowup: () => viewer.panBy(0, -80), arrowdown: () => viewer.panBy(0, 80),
+/** @type {Record<string, () => void>} */
+const repeatingKeys = {
+  ...{ u: actions.undo, j: actions.next, k: () => review.step(-1), t: () => byId("type").focus() },
+  ...{ n: () => turnScenes(1), p: () => turnScenes(-1) },
+  ...{ "+": actions.in, "=": actions.in, "-": actions.out, f: actions.fit },
+  arrowleft: () => viewer.panBy(-80, 0),
+  arrowright: () => viewer.panBy(80, 0),
+  arrowup: () => viewer.panBy(0, -80),
+  arrowdown: () => viewer.panBy(0, 80),
 };
 
-function actionOf(event) {
-  const key = event.key.toLowerCase();
-  if (event.altKey || document.querySelector("#downloads:popover-open")) return null;
-  if (event.ctrlKey || event.metaKey) return key === "z" && !event.shiftKey ? undo : null;
-  if (key.startsWith("arrow") && event.target.matches("select, [type=range]")) return null;
-  if (key in decisionKeys) return event.repeat ? () => {} : decisionKeys[key];
-  return otherKeys[key];
+const focusPicture = () => byId("map").focus({ preventScroll: true });
+
+/** @param {import("report/editor.js").Tool} tool */
+function takeTool(tool) {
+  review.toggle(tool);
+  focusPicture();
 }
 
+/**
+ * In a list, letters choose an entry and are no commands. Enter and Escape leave it.
+ * @type {(list: HTMLSelectElement, key: string) => (() => void) | undefined}
+ */
+function actionInList(list, key) {
+  if (key === "escape") return focusPicture;
+  if (key !== "enter") return undefined;
+  return () => {
+    focusPicture();
+    if (list.id === "type") actions.accept();
+  };
+}
+
+/** @type {(event: KeyboardEvent) => (() => void) | undefined} */
+function actionOf(event) {
+  const [key, target] = [event.key.toLowerCase(), /** @type {HTMLElement} */ (event.target)];
+  if (document.querySelector("#downloads:popover-open")) return undefined;
+  if (event.ctrlKey || event.metaKey)
+    return key === "z" && !event.shiftKey ? actions.undo : undefined;
+  if (event.altKey) return undefined;
+  if (target instanceof HTMLSelectElement) return actionInList(target, key);
+  if (key.startsWith("arrow") && target.matches("[type=range]")) return undefined;
+  if (key === "escape" && review.tool !== "pan") return () => review.toggle("pan");
+  if (key === "enter" && target.id === "map") return () => review.useToolOnView();
+  const corners = review.tool === "edit" && review.picked && nudged(review.picked.corners, event);
+  if (corners) return () => review.useTool(corners, "keys");
+  if (key in singleKeys) return event.repeat ? () => {} : singleKeys[key];
+  return repeatingKeys[key];
+}
+
+let isUsingKeys = false;
+addEventListener("pointerdown", () => {
+  isUsingKeys = false;
+});
 addEventListener("keydown", event => {
+  isUsingKeys = true;
   const action = actionOf(event);
   if (!action) return;
   event.preventDefault();
   action();
 });
-for (const [id, action] of Object.entries(actions)) byId(id).onclick = action;
-for (const name of classes) add(byId("type"), "option", { textContent: name });
-for (const each of scenes) add(byId("scene"), "option", { textContent: `${each.name} (${number(each.objects.length)})` });
-byId("type").onchange = event => decisions.set([picked], "accepted", event.target.selectedIndex);
-byId("scene").onchange = event => openScene(event.target.selectedIndex);
-
-showRun();
-setUpDownloads();
-relist(scenes.find(each => each.name === history.state?.scene) ?? scenes[0]);
+// After a choice with the pointer, the keys should be commands again.
+addEventListener("change", event => {
+  if (event.target instanceof HTMLSelectElement && !isUsingKeys) focusPicture();
+});
+for (const [id, action] of Object.entries(actions)) {
+  // The second click of a double-click would judge the next object unseen.
+  const judges = id === "accept" || id === "reject";
+  byId(id).onclick = event => (judges && event.detail > 1 ? undefined : action());
+}
+select("type").onchange = () => review.setType(select("type").selectedIndex);
+select("scene").onchange = () => review.open(scenes[select("scene").selectedIndex]);
