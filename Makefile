@@ -2,7 +2,7 @@ PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 DEMO := work_dirs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: install demo paper peers lint test
+.PHONY: install demo paper peers npm chromium lint test
 
 install: .venv/installed
 
@@ -32,8 +32,13 @@ peers: .venv-peers/installed
 	.venv-peers/bin/pip install ultralytics sahi openvino nncf
 	touch $@
 
-node_modules/installed: package.json package-lock.json
-	@command -v npm >/dev/null || { echo "The checks of the report's JavaScript need Node.js and npm."; exit 2; }
+# The report's JavaScript is checked with npm's tools, and its pages are tested in Chromium.
+npm chromium:
+	@command -v $@ >/dev/null \
+	|| { test "$$(id -u)" = 0 && apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $@; } \
+	|| { echo "Install $@ with your system's package manager."; exit 2; }
+
+node_modules/installed: package.json package-lock.json | npm
 	npm ci --ignore-scripts
 	touch $@
 
@@ -44,5 +49,7 @@ lint: install node_modules/installed
 	$(BIN)/lint-imports --no-cache
 	npm run --silent lint
 
+# Without Chromium, the tests that need it are skipped.
 test: lint
+	-@$(MAKE) --no-print-directory chromium
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
