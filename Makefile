@@ -2,7 +2,7 @@ PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 DEMO := work_dirs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: install demo paper peers npm chromium lint test
+.PHONY: install demo paper peers chromium lint test
 
 install: .venv/installed
 
@@ -32,13 +32,14 @@ peers: .venv-peers/installed
 	.venv-peers/bin/pip install ultralytics sahi openvino nncf
 	touch $@
 
-# The report's JavaScript is checked with npm's tools, and its pages are tested in Chromium.
-npm chromium:
+# The report's pages are tested in Chromium.
+chromium:
 	@command -v $@ >/dev/null \
 	|| { test "$$(id -u)" = 0 && apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $@; } \
 	|| { echo "Install $@ with your system's package manager."; exit 2; }
 
-node_modules/installed: package.json package-lock.json | npm
+node_modules/installed: package.json package-lock.json
+	@command -v npm >/dev/null || { echo "The checks of the report's JavaScript need Node.js 26."; exit 2; }
 	npm ci --ignore-scripts
 	touch $@
 

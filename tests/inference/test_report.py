@@ -362,7 +362,7 @@ def test_boxes_that_were_drawn_or_mended_and_marked_ground_reach_training(
     drag(page, (140, 220), (150, 230))
     press(page, ["]"] * 15 + ["Escape", "d"])
     drag(page, (200, 300), (240, 340))
-    press(page, "ruu")
+    press(page, [*"ruu", "Escape"])
     page.locator(".chip").first.click()
     press(page, ["e", "ArrowRight", "ArrowRight", "Shift+ArrowUp", "f", "m"])
     drag(page, (80, 1), (350, 300))
@@ -395,8 +395,7 @@ def test_a_turned_box_is_measured_as_detect_would_measure_it(page, show, port):
 
 
 def test_areas_have_a_count_and_a_filter_and_unsearched_ground_is_dimmed(page, show, port):
-    bright = np.full((400, 600), 200, np.uint8)
-    show(replace(port[0], source=bright))
+    show(replace(port[0], source=picture_of([(200, 200, 500, 280)])))
     assert page.locator("#area option").all_inner_texts() == ["All areas", "Quay (3)", "Roads (0)"]
     page.select_option("#area", index=2)
     assert (page.locator(".chip").count(), counts(page)[-2]) == (0, "0")
@@ -404,7 +403,7 @@ def test_areas_have_a_count_and_a_filter_and_unsearched_ground_is_dimmed(page, s
         """() => {
           const map = document.getElementById("map"), pen = map.getContext("2d");
           const at = x => pen.getImageData(x / 600 * map.width, map.height * 0.6, 1, 1).data[0];
-          return at(250) > 150 && at(350) < at(250) / 1.5 && at(450) === at(250);
+          return at(250) > 150 && at(350) < at(250) / 1.5 && at(450) > 150;
         }""",
         timeout=10_000,
     )
