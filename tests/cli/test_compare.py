@@ -1,16 +1,18 @@
 import csv
 import json
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from builders import FAST, TINY, coco, only_message, run, scene_set, write
+from builders import FAST, RECOGNIZER, TINY, chip_folders, coco, only_message, run, scene_set, write
 
 from sar_aircraft.apis.comparison.plan import Conditions, load_configs
 from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.labels import LabelledObject
 from sar_aircraft.datasets.splits import make_splits
+from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.errors import UserError
 
 
@@ -39,7 +41,8 @@ def test_compare_trains_scores_resumes_and_survives_a_failed_run(scenes, tmp_pat
     assert "other settings" in only_message(capsys)
 
 
-def test_a_peer_s_results_are_matched_by_name_or_by_id(scenes, tmp_path, capsys):
+def test_a_peer_s_results_are_matched_by_name_or_by_id(scenes, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("sar_aircraft.evaluation.plots.save", lambda *_: None)
     labels = read_labels(scenes)
     exact = [
         {"image_id": sample.image.stem, "category_id": 0, "category": name, "score": 0.9}
@@ -95,6 +98,64 @@ def test_a_verdict_takes_two_seeds(seeds, verdict, spread, tmp_path):
     peers = ["--peer", "a=exact.json", "--peer", "b=blind.json"] * seeds
     assert run("compare", *peers, "--peer-classes", "A220", "A330", "Boeing737", *spread) == 0
     assert rows_of(tmp_path / "gains.csv")["b"]["mAP50 verdict"] == verdict
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    def run_here(runs, *_):
+        for each in runs:
+            assert run("train", each.config, "--work-dir", each.folder) == 0
+            test = (each.config, each.checkpoint, "--work-dir", each.test_folder, "--no-audit")
+            assert run("test", *test) == 0
+            yield each, None
+
+    monkeypatch.setattr("sar_aircraft.apis.comparison.workers.run_here", run_here)
+    monkeypatch.setattr("sar_aircraft.evaluation.plots.save", lambda *_: None)
+
+
+def test_folds_keep_copies_together_and_score_each_image_once(spread, tmp_path, in_this_process):
+    for name in ("JPEGImages/{}.png", "Annotations/{}.xml"):
+        shutil.copy(tmp_path / "set" / name.format("s0"), tmp_path / "set" / name.format("copy"))
+    shutil.rmtree(tmp_path / "set/ImageSets")
+    peer = ("--peer", "p=exact.json", "--peer-classes", "A220", "A330", "Boeing737")
+    flags = ("--folds", 2, "--epochs", 1, "--seeds", 0, "--cfg-options", *TINY[FAST])
+    assert run("compare", FAST, *peer, *spread, *flags) == 0
+    lines = (tmp_path / "images_by_fold.csv").read_text().splitlines()[1:]
+    folds = dict(line.removeprefix("JPEGImages/").split(",") for line in lines)
+    assert (len(lines), len(folds), folds["copy.png"]) == (13, 13, folds["s0.png"])
+    for fold in "12":
+        trained = Checkpoint.read(tmp_path / f"compact/seed0-fold{fold}/best.pth")
+        names = {sample.image.name for sample in trained.trained_on(read_labels(tmp_path / "set"))}
+        assert names == {name for name, own in folds.items() if own != fold}
+    errors, table = (rows_of(tmp_path / f"{name}.csv")["p"] for name in ("errors", "table3"))
+    assert (errors["right"], errors["missed"], errors["false"]) == ("12.0", "1.0", "0.0")
+    assert float(table["AP small"]) < float(table["AP large"]) == 1
+    assert rows_of(tmp_path / "unseen.csv")["p"]["mAP75"] == table["mAP75"]
+
+
+def test_recognisers_are_compared_by_accuracy(tmp_path, in_this_process):
+    data = chip_folders(tmp_path / "chips", {"bar": 30, "post": 30})
+    flags = (
+        "--epochs",
+        1,
+        "--seeds",
+        0,
+        "--work-dir",
+        tmp_path,
+        "--cfg-options",
+        *TINY[RECOGNIZER],
+    )
+    assert (
+        run(
+            "compare", RECOGNIZER, "--data", data, *flags, "train_dataloader.dataset.epoch_chips=64"
+        )
+        == 0
+    )
+    metrics = json.loads((tmp_path / "parallel/seed0/test/metrics.json").read_text())
+    (by_type,), (row,) = (rows_of(tmp_path / f"table{n}.csv").values() for n in (2, 3))
+    ours = [float(each) for each in (row["Accuracy"], row["ECE"], by_type["bar"])]
+    theirs = [metrics["accuracy"], metrics["ECE"], metrics["by_type"]["bar"]]
+    assert ours == pytest.approx(theirs, abs=1e-5)
 
 
 def test_unequal_budgets_are_refused_and_a_recipe_levels_them(tmp_path):

@@ -35,7 +35,9 @@ def ink(text, path):
 def test_names_that_look_like_mathematics_stay_text(tmp_path):
     name, box, label = "a_$1_$2 \udcff.jpg", np.array([[1.0, 1, 9, 9]]), np.array([0])
     truth, found = GroundTruth(box, label, np.array([False])), Detections(box, np.ones(1), label)
-    plots.plot_example(np.zeros((16, 16), np.uint8), truth, found, [name], name, tmp_path / "a.jpg")
+    plots.plot_example(
+        np.zeros((16, 16), np.uint8), truth, {name: found}, [name], name, tmp_path / "a.jpg"
+    )
     plots.plot_confusion(np.eye(2, dtype=int), [name], name, tmp_path / "b.png")
     dollars = ink("$$", tmp_path / "c.png")
     assert ink("$1$", tmp_path / "c.png") == pytest.approx(

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from pycocotools.coco import COCO
@@ -6,7 +8,13 @@ from scipy import stats
 
 from sar_aircraft.datasets.labels import GroundTruth
 from sar_aircraft.evaluation.bootstrap import draw_scores, interval, seed_errors
-from sar_aircraft.evaluation.scores import Matches, confusion_matrix, score
+from sar_aircraft.evaluation.scores import (
+    Matches,
+    confusion_matrix,
+    count_errors,
+    score,
+    scores_by_size,
+)
 from sar_aircraft.structures.boxes import Detections
 
 CLASSES = ("a", "b", "c", "never labelled")
@@ -82,6 +90,18 @@ def test_agrees_with_pycocotools(seed):
     curves = theirs.eval["precision"][:, :, :3, 0, -1].transpose(2, 0, 1)
     np.testing.assert_allclose(ours.curves[:3], curves, atol=1e-9)
     assert np.isnan(ours.ap50[3])
+    assert ours.ap[:3] == pytest.approx(curves.mean((1, 2)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sizes_agree_with_pycocotools(seed):
+    truths, found = random_case(np.random.default_rng(seed))
+    truths = [replace(each, boxes=each.boxes * (1 + n % 3)) for n, each in enumerate(truths)]
+    found = [each.scaled(np.full(2, 1 + n % 3)) for n, each in enumerate(found)]
+    ours = [
+        part.summary()["mAP50-95"] for part in scores_by_size(truths, found, CLASSES, 0).values()
+    ]
+    assert ours == pytest.approx(by_pycocotools(truths, found).stats[3:6], abs=1e-9)
 
 
 SQUARES = [(20 * n, 0, 20 * n + 10, 10) for n in range(300)]
@@ -110,6 +130,14 @@ def test_confusion_counts_hits_mix_ups_misses_and_false_alarms():
     truths = [truth_of(SQUARES[:3], [0, 0, 1])]
     found = [found_of([SQUARES[n] for n in (0, 1, 2, 9)], [0.9, 0.9, 0.1, 0.9], [0, 1, 1, 0])]
     assert confusion_matrix(truths, found, 2, 0.5).tolist() == [[1, 1, 0], [0, 0, 1], [1, 0, 0]]
+
+
+def test_each_object_and_each_box_is_one_kind_of_error():
+    truth = truth_of(SQUARES[:5], [0, 0, 0, 0, 0], crowd=[0, 0, 0, 0, 1])
+    boxes = [SQUARES[0], SQUARES[0], SQUARES[1], (45, 0, 55, 10), SQUARES[4], SQUARES[9]]
+    found = found_of(boxes, [0.9, 0.8, 0.7, 0.6, 0.5, 0.4], [1, 0, 1, 0, 0, 0])
+    counts = {"right": 1, "mistyped": 1, "misplaced": 1, "missed": 1, "false": 2}
+    assert count_errors([truth], [found]) == counts
 
 
 def test_a_resampling_scores_as_the_repeated_images_would():

@@ -83,6 +83,12 @@ def read_data_sets(
     sets, known = [], list(classes)
     for index, (root, name) in enumerate(zip(roots, set_names(roots), strict=True)):
         selection, changes = selection_for(cfg, Path(root).resolve())
+        if fold := cfg.data.get("fold"):
+            selection["fold"] = {
+                **fold,
+                "seed": cfg.data.split_seed,
+                "bands": options["bands"][index],
+            }
         labels = labels_at(root, rotated=rotated, selection=selection)
         names = {*labels.declared_classes, *labels.classes_seen()}
         if renamed := respellings(names, known):

@@ -25,8 +25,9 @@ from sar_aircraft.engine.checkpoint import OFFSET_KEY, Checkpoint
 from sar_aircraft.engine.device import reporting_out_of_memory, using_device
 from sar_aircraft.engine.distributed import join_processes
 from sar_aircraft.errors import UserError
+from sar_aircraft.evaluation.pictures import save_pictures
 from sar_aircraft.evaluation.report import METRICS_FILE, Report, SetReports, Unscored
-from sar_aircraft.evaluation.results import coco_results
+from sar_aircraft.evaluation.results import coco_results, write_types
 from sar_aircraft.models.description import build_model, is_recognizer, is_rotated, unwrapped
 from sar_aircraft.outputs import require_replaceable, write_output
 from sar_aircraft.recognition.recognizer import Recognizer
@@ -117,6 +118,7 @@ def evaluate(
                 elif is_main_process():
                     checkpoint.load_weights(network := build_model(fitted.model, cfg.filename))
                     outcome = report_on(fitted, checkpoint, network.to(get_device()), split, seen)
+                    write_types(place.folder, outcome.types, outcome.probabilities)
                 if isinstance(outcome, Report | TypeReport):
                     provenance = {"checkpoint": str(model), "data": str(data.labels.root)}
                     outcome.save(place.folder, provenance)
@@ -229,7 +231,8 @@ def _test_detector(
         scratch.write_text(json.dumps(records), encoding="utf-8")
     if split.name in data.labels.withheld:
         return Unscored(split, place.results, data.splits.get("val"))
-    report.save_pictures(place.pictures, images, every=place.draws_all)
+    panels = {"Prediction": report.reported}
+    save_pictures(images, panels, split.name, place.pictures, every=place.draws_all)
     return replace(report, notes=(*notes, *report.notes))
 
 

@@ -30,6 +30,9 @@ def add_parser(commands: Commands) -> None:
     budget.add_argument("--minutes", type=float, help="for each run, start-up included")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="default: 0 1 2")
     parser.add_argument(
+        "--folds", type=int, metavar="K", help="cross-validate, with overlapping images in one fold"
+    )
+    parser.add_argument(
         "--recipe", metavar="CONFIG", help="take all but the model from this config"
     )
     parser.add_argument(
@@ -68,6 +71,8 @@ def run(args: argparse.Namespace) -> None:
     if args.peer_classes and not args.peer:
         raise UserError("--peer-classes numbers the classes of a peer: give --peer too.")
     require_positive(args, "epochs", "minutes", "jobs")
+    if args.folds is not None and not 2 <= args.folds <= 100:
+        raise UserError(f"--folds {args.folds}: expected 2 to 100.")
     if not all(0 <= seed < 2**32 for seed in args.seeds):
         raise UserError("--seeds: expected whole numbers from 0 up.")
     peers: dict[str, list[Path]] = {}
@@ -79,7 +84,13 @@ def run(args: argparse.Namespace) -> None:
     from sar_aircraft.apis.comparison.plan import Conditions
 
     conditions = Conditions(
-        args.data, args.seeds, args.epochs, args.minutes, args.recipe, config_options(args)
+        args.data,
+        args.seeds,
+        args.epochs,
+        args.minutes,
+        args.recipe,
+        config_options(args),
+        args.folds,
     )
     say = partial(print, flush=True)
     faults = compare(

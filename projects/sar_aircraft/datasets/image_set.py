@@ -19,6 +19,7 @@ from sar_aircraft.datasets.blocks import (
     in_readable_parts,
     parse_block_name,
 )
+from sar_aircraft.datasets.folds import with_fold
 from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.formats.reading import has_outlines
 from sar_aircraft.datasets.labels import LabelSet, Sample
@@ -55,7 +56,12 @@ def labels_at(
     known, path = _already_read.get({}), Path(root).expanduser().resolve()
     if selection:
         if (key := (path, rotated, json.dumps(selection, sort_keys=True))) not in known:
-            known[key] = select_labels(path, selection, lambda: labels_at(root, rotated=rotated))
+            rest = {name: value for name, value in selection.items() if name != "fold"}
+            if "fold" in selection:
+                labels = labels_at(root, rotated=rotated, selection=rest)
+                known[key] = with_fold(labels, **selection["fold"])
+            else:
+                known[key] = select_labels(path, rest, lambda: labels_at(root, rotated=rotated))
         return known[key]
     if (path, rotated) not in known:
         known[path, rotated] = labels = read_labels(Path(root), rotated=rotated, or_upright=True)

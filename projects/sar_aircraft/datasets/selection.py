@@ -15,8 +15,8 @@ from sar_aircraft.errors import UserError
 Selection = Mapping[str, Any]
 """`classes`, and for each split its `ann_file`, `image_folder`, `filter_cfg` and `indices`.
 
-`renamed` gives a class the spelling that another set has for it. Any of these may be absent.
-Paths are absolute.
+`renamed` gives a class the spelling that another set has for it, and `fold` has the arguments of
+`with_fold`. Any of these may be absent. Paths are absolute.
 """
 
 
@@ -105,7 +105,7 @@ def _read(entry: Mapping[str, Any]) -> LabelSet:
 
 def _listed(listing: Path, labels: LabelSet) -> LabelSet:
     """The images that one of VOC's lists names, in its order."""
-    by_stem, samples = {sample.image.stem: sample for sample in labels.samples}, []
+    by_stem, samples = {sample.path.stem: sample for sample in labels.samples}, []
     for place, line in read_lines(listing):
         if (stem := listed_stem(line)) not in by_stem:
             raise UserError(f"{place}: {labels.root} has no labelled image called {stem}.")

@@ -187,6 +187,21 @@ def _split_blocks(
     return parts
 
 
+def share_out(
+    labels: LabelSet,
+    samples: Iterable[Sample],
+    shares: Sequence[float],
+    seed: int,
+    bands: BandChoice = None,
+) -> list[list[Sample]]:
+    """Whole images of a set, in parts that share neither ground nor pixels."""
+    pool = sorted(samples, key=lambda sample: sample.name)
+    plan = BlockPlan(pool)
+    if labels.format == "map" or may_need_blocks(pool):
+        plan = plan_blocks(pool, BlockMemory({}), [False] * len(pool), cut=False)
+    return assign_splits(pool, shares, seed, _groups(plan, bands))
+
+
 def split_anew(
     labels: LabelSet, shares: Sequence[float], seed: int, bands: BandChoice = None
 ) -> LabelSet:
@@ -194,11 +209,7 @@ def split_anew(
     if not (shares[0] > 0 and min(shares) >= 0 and np.isfinite(shares).all()):
         raise UserError("--shares: expected three numbers, none negative and the first above 0.")
     wanted = {name: share for name, share in zip(SPLITS, shares, strict=True) if share}
-    pool = sorted(labels.samples, key=lambda sample: sample.name)
-    plan = BlockPlan(pool)
-    if labels.format == "map" or may_need_blocks(pool):
-        plan = plan_blocks(pool, BlockMemory({}), [False] * len(pool), cut=False)
-    parts = assign_splits(pool, list(wanted.values()), seed, _groups(plan, bands))
+    parts = share_out(labels, labels.samples, list(wanted.values()), seed, bands)
     if not all(parts):
         raise UserError(
             f"{labels.root}: its images overlap so much that they cannot fill {len(wanted)} "
@@ -311,7 +322,7 @@ def narrowed(split: Split, listing: Path) -> Split:
     """The images that a file names, one a line, with or without their folder and extension."""
     by_stem: dict[str, set[str]] = {}
     for sample in split.samples:
-        by_stem.setdefault(sample.image.stem, set()).add(sample.scene_name)
+        by_stem.setdefault(sample.path.stem, set()).add(sample.scene_name)
     wanted = set()
     for place, line in read_lines(listing):
         stem = listed_stem(line)

@@ -13,16 +13,21 @@ FIGURES = ("mAP50", "mAP75", "mAP50-95")
 _BORROWED_FREEDOM = 4
 
 
-def draw_scores(seeds: Sequence[Matches], groups: np.ndarray) -> dict[str, np.ndarray]:
-    """Each figure's mean over the seeds, in `DRAWS` resamplings of the groups of images.
+def resamplings(groups: np.ndarray) -> np.ndarray:
+    """How often each image is drawn, in each of `DRAWS` resamplings of the groups of images.
 
     Images that overlap are no separate evidence, so they are drawn together. Every call draws the
     same images, which makes the difference of two results a paired one.
     """
     rng, count = np.random.default_rng(0), groups.max() + 1
+    draws = (rng.integers(count, size=count) for _ in range(DRAWS))
+    return np.array([np.bincount(draw, minlength=count)[groups] for draw in draws])
+
+
+def draw_scores(seeds: Sequence[Matches], groups: np.ndarray) -> dict[str, np.ndarray]:
+    """Each figure's mean over the seeds, in each of the `resamplings`."""
     values = np.empty((len(FIGURES), DRAWS, len(seeds)))
-    for draw in range(DRAWS):
-        image_counts = np.bincount(rng.integers(count, size=count), minlength=count)[groups]
+    for draw, image_counts in enumerate(resamplings(groups)):
         for seed, matches in enumerate(seeds):
             summary = matches.resampled(image_counts).summary()
             values[:, draw, seed] = [summary[name] for name in FIGURES]

@@ -1,5 +1,6 @@
 """PR curves, the confusion matrix, and truth beside prediction."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from sar_aircraft.structures.boxes import Detections
 
 # Beyond this many boxes, their captions hide the image and take minutes to draw.
 _MOST_CAPTIONS = 200
+_MOST_COLUMNS = 3
 
 
 def colour_of(label: int) -> str:
@@ -87,30 +89,34 @@ def plot_confusion(matrix: np.ndarray, classes: Sequence[str], title: str, path:
 def plot_example(
     image: np.ndarray,
     truth: GroundTruth,
-    found: Detections,
+    found: Mapping[str, Detections],
     classes: Sequence[str],
     title: str,
     path: Path,
 ) -> None:
+    """A panel with the labels, and one for each entry of `found`."""
     height, width = image.shape[:2]
-    figure = Figure(figsize=(12, 0.8 + 6 * min(height / width, 1.5)), layout="constrained")
-    left, right = figure.subplots(1, 2)
+    columns = min(1 + len(found), _MOST_COLUMNS)
+    rows = math.ceil((1 + len(found)) / columns)
+    size = 6 * columns, 0.5 + rows * (0.3 + 6 * min(height / width, 1.5))
+    figure = Figure(figsize=size, layout="constrained")
+    panels = [figure.add_subplot(rows, columns, 1 + place) for place in range(1 + len(found))]
     step = 1 + max(height, width) // 2048
-    for axes, name in ((left, "Truth"), (right, "Prediction")):
+    for axes, name in zip(panels, ("Truth", *found), strict=True):
         axes.imshow(image[::step, ::step], "gray", vmin=0, vmax=255, extent=(0, width, height, 0))
         axes.set_title(name)
         axes.set_axis_off()
     names = [UNREVIEWED if label == ANY_CLASS else classes[label] for label in truth.labels]
-    draw_boxes(left, _corners(truth.shapes), truth.labels, names)
-    captions = [
-        f"{classes[n]} {score:.2f}" for n, score in zip(found.labels, found.scores, strict=True)
-    ]
-    draw_boxes(right, _corners(found.shapes), found.labels, captions)
+    draw_boxes(panels[0], corners_of_shapes(truth.shapes), truth.labels, names)
+    for axes, each in zip(panels[1:], found.values(), strict=True):
+        pairs = zip(each.labels, each.scores, strict=True)
+        captions = [f"{classes[label]} {score:.2f}" for label, score in pairs]
+        draw_boxes(axes, corners_of_shapes(each.shapes), each.labels, captions)
     set_title(figure, title)
     save(figure, path)
 
 
-def _corners(shapes: np.ndarray) -> np.ndarray:
+def corners_of_shapes(shapes: np.ndarray) -> np.ndarray:
     return corners_of(shapes if shapes.shape[-1] == 5 else from_upright(shapes.reshape(-1, 4)))
 
 

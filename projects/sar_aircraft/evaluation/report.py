@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +14,21 @@ from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.datasets.labels import GroundTruth
 from sar_aircraft.datasets.splits import Split
 from sar_aircraft.evaluation import plots
-from sar_aircraft.evaluation.scores import Matches, Scores, confusion_matrix, mean_summary
+from sar_aircraft.evaluation.scores import (
+    SIZES,
+    Matches,
+    Scores,
+    confusion_matrix,
+    count_errors,
+    mean_summary,
+    scores_by_size,
+)
 from sar_aircraft.evaluation.tables import as_markdown, figure_text
 from sar_aircraft.files import atomic_write_text
-from sar_aircraft.imagery.scene import Scene
 from sar_aircraft.structures.boxes import Detections
 
 METRICS_FILE = "metrics.json"
 METRICS_VERSION, SEVERAL_SETS_VERSION = 1, 2
-_EXAMPLES = 6
-_LARGEST_PICTURE = 2048
 
 
 def _number(value: float) -> float | None:
@@ -32,6 +38,7 @@ def _number(value: float) -> float | None:
 def _figures(scores: Scores) -> dict[str, Any]:
     return {name: _number(value) for name, value in scores.summary().items()} | {
         "AP50": dict(zip(scores.classes, map(_number, scores.ap50), strict=True)),
+        "AP50-95": dict(zip(scores.classes, map(_number, scores.ap), strict=True)),
         "objects": dict(zip(scores.classes, scores.objects.tolist(), strict=True)),
     }
 
@@ -75,7 +82,7 @@ class Report:
     """Those of `found` that pass the threshold."""
     scores: Scores
     parts: Mapping[str, Scores] = field(default_factory=dict)
-    """Scores on what is `seen` in the training images too, and on what is `unseen`."""
+    """Scores on what is `seen` in the training images too, on what is `unseen`, and by size."""
     label_offset: Sequence[float] = (0.0, 0.0)
     """What was added to the detections, in image pixels."""
     notes: Sequence[str] = ()
@@ -109,7 +116,7 @@ class Report:
             parts = {"all": matches.scores(least)}
             if seen is not None:
                 parts["seen"], parts["unseen"] = matches.inside_and_outside(seen, least)
-            return parts
+            return parts | scores_by_size(truths, detections, images.classes, least)
 
         parts = by_part(found, threshold)
         if reported is None:
@@ -125,15 +132,25 @@ class Report:
         return "seen" in self.parts and bool(self.parts["seen"].objects.any())
 
     def rows(self) -> list[list[str]]:
-        """A header, and the scores on all objects. The seen and the unseen follow if both exist."""
+        """A header, the scores on all objects and on each part that has any, and AP50-95."""
+        names = ["seen", "unseen"] if self.has_seen else []
+        names += [name for name in SIZES if self.parts[name].objects.any()]
         rows = [["Objects", *self.scores.classes, *self.scores.summary()]]
-        for name, scores in {"all": self.scores, **(self.parts if self.has_seen else {})}.items():
+        for name, scores in {"all": self.scores, **{n: self.parts[n] for n in names}}.items():
             figures = (*scores.ap50, *scores.summary().values())
             rows.append([f"{scores.objects.sum()} {name}", *map(figure_text, figures)])
+        if self.scores.classes[1:]:
+            blanks = [""] * len(self.scores.summary())
+            rows.append(["all, AP50-95", *map(figure_text, self.scores.ap), *blanks])
         return rows
 
+    @cached_property
+    def errors(self) -> dict[str, int]:
+        return count_errors(self.truths, self.reported)
+
     def remarks(self) -> list[str]:
-        notes = list(self.notes)
+        counts = ", ".join(f"{count} {name}" for name, count in self.errors.items())
+        notes = [f"At that threshold: {counts}.", *self.notes]
         if self.untyped:
             figures = (f"{key} {figure_text(each)}" for key, each in self.untyped.summary().items())
             notes.append(f"The detector alone, whatever the type: {', '.join(figures)}.")
@@ -144,7 +161,7 @@ class Report:
                 "Seen objects stand in a training image too. Only the unseen ones say how the "
                 "model will do on new scenes."
             )
-        elif self.parts:
+        elif "seen" in self.parts:
             notes.append("No object here was found in a training image too.")
         return notes
 
@@ -166,6 +183,7 @@ class Report:
             "label_offset": list(self.label_offset),
             **{name: _figures(part) for name, part in self.parts.items()},
             **({"any_type": _figures(self.untyped)} if self.untyped else {}),
+            "errors": self.errors,
             "confusion": self._confusion().tolist(),
         }
 
@@ -174,32 +192,6 @@ class Report:
         plots.plot_pr_curves(self.scores, str(self.split), folder / "pr_curves.png")
         plots.plot_confusion(self._confusion(), classes, str(self.split), folder / "confusion.png")
         _save(folder, self.table(), self.metrics() | provenance)
-
-    def save_pictures(self, folder: Path, images: ImageSet, *, every: bool) -> None:
-        """Evenly spaced through the split, not chosen for looks."""
-        count = len(self.found)
-        for index in np.linspace(
-            0, count - 1, count if every else min(count, _EXAMPLES), dtype=int
-        ):
-            sample, found = self.split.samples[index], self.reported[index]
-            factor = min(1.0, _LARGEST_PICTURE / max(sample.width, sample.height))
-            width, height = (max(1, round(side * factor)) for side in (sample.width, sample.height))
-            model_input, truth = images.model_input, self.truths[index]
-            with Scene(
-                sample.source, model_input.channels, images.pixel_values, images.bands
-            ) as scene:
-                pixels = np.concatenate(list(scene.strips(width, height, model_input.filtered)))
-            labelled = Detections.of(truth.shapes, truth.crowd, truth.labels).scaled(
-                np.full(2, factor)
-            )
-            plots.plot_example(
-                pixels,
-                replace(truth, boxes=labelled.boxes, rotated=labelled.rotated),
-                found.scaled(np.full(2, factor)),
-                self.scores.classes,
-                f"{sample.name}, {self.split.name} split",
-                folder / f"{index:04d}_{sample.image.stem}.jpg",
-            )
 
     def _confusion(self) -> np.ndarray:
         return confusion_matrix(self.truths, self.reported, len(self.scores.classes), 0)

@@ -1,5 +1,6 @@
-"""Detections as a COCO results file: ours to write, and anyone's to read."""
+"""Results files: detections as COCO results, ours or anyone's, and a recogniser's answers."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -13,10 +14,12 @@ from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.datasets.problems import LabelError, Place, parse_number
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.peer_classes import given_ids, ids_by_place
+from sar_aircraft.files import atomic_write_text
 from sar_aircraft.structures.boxes import Detections, box_centres, box_sizes
 
 Record = dict[str, Any]
 
+_TYPES_FILE = "types.json"
 # Ultralytics writes a rotated box under the same key, with the same angle in radians.
 _BOX_KEYS = {"rbox": 5, "bbox": 4}
 
@@ -93,6 +96,16 @@ def read_results(
     found = [Detections.of(t[:, :-2], t[:, -2], t[:, -1].astype(np.int64)) for t in tables]
     in_scene = dict(zip(scenes, found, strict=True))
     return [_on_its_ground(sample, in_scene[sample.scene_name]) for sample in samples], ids
+
+
+def write_types(folder: Path, types: Sequence[str], probabilities: np.ndarray) -> None:
+    """The likeliest type of each scored chip and its probability, in the split's order."""
+    answers = [(types[row.argmax()], float(row.max())) for row in probabilities]
+    atomic_write_text(folder / _TYPES_FILE, json.dumps(answers))
+
+
+def read_types(folder: Path) -> list[tuple[str, float]]:
+    return json.loads((folder / _TYPES_FILE).read_bytes())
 
 
 def _by_scene(samples: Sequence[Sample]) -> dict[str, Sample]:

@@ -7,12 +7,15 @@ import numpy as np
 
 from sar_aircraft.datasets.labels import ANY_CLASS, GroundTruth
 from sar_aircraft.rotated import from_upright
-from sar_aircraft.structures.boxes import Detections, covered, shape_ious
+from sar_aircraft.structures.boxes import Detections, box_areas, covered, shape_ious
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 RECALL_POINTS = np.linspace(0, 1, 101)
 DEFAULT_THRESHOLD = 0.25
 _COCO_DETECTION_LIMIT = 100
+SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
+"""COCO's ranges of a box's area, in image pixels."""
+_NEAR_MISS = 0.1
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,11 @@ class Scores:
     @property
     def ap50(self) -> np.ndarray:
         return self.curves[:, 0].mean(1)
+
+    @property
+    def ap(self) -> np.ndarray:
+        """AP50-95, by class."""
+        return self.curves.mean((1, 2))
 
     def summary(self) -> dict[str, float]:
         curves = self.curves[self.objects > 0]
@@ -56,15 +64,20 @@ class Matches:
 
     @classmethod
     def of(
-        cls, truths: Sequence[GroundTruth], found: Sequence[Detections], classes: Sequence[str]
+        cls,
+        truths: Sequence[GroundTruth],
+        found: Sequence[Detections],
+        classes: Sequence[str],
+        areas: tuple[float, float] | None = None,
     ) -> "Matches":
+        """With `areas`, a detection takes an object of such an area rather than any other."""
         # COCO's 100 detections an image would cap recall in a scene with more objects than that.
         most = max(len(truth.labels) for truth in truths)
         limit = _COCO_DETECTION_LIMIT if most <= _COCO_DETECTION_LIMIT else 2 * most
         kept = [_limited(detections.best_first(), limit) for detections in found]
         objects = [Detections(t.boxes, np.ones(len(t.boxes)), t.labels)[~t.crowd] for t in truths]
         starts = np.cumsum([0, *map(len, objects)]).tolist()
-        matched = [_match(*each) for each in zip(truths, kept, starts, strict=False)]
+        matched = [_match(*each, areas) for each in zip(truths, kept, starts, strict=False)]
         taken, in_crowd = (np.concatenate(part, axis=1) for part in zip(*matched, strict=True))
         images, joined = np.arange(len(truths)), Detections.joined(kept)
         order = np.argsort(-joined.scores, kind="stable")
@@ -125,6 +138,27 @@ def score(
     return Matches.of(truths, found, classes).scores(threshold)
 
 
+def scores_by_size(
+    truths: Sequence[GroundTruth],
+    found: Sequence[Detections],
+    classes: Sequence[str],
+    threshold: float,
+) -> dict[str, Scores]:
+    """For each of `SIZES`. A hit goes by its object's area, and a false alarm by its own."""
+    shapes = np.concatenate([truth.shapes[~truth.crowd] for truth in truths])
+    parts = {}
+    for name, areas in SIZES.items():
+        matches = Matches.of(truths, found, classes, areas)
+        weights = _has_area(shapes, areas), _has_area(matches.found.shapes, areas)
+        parts[name] = matches._weighted(*weights, threshold)
+    return parts
+
+
+def _has_area(shapes: np.ndarray, areas: tuple[float, float]) -> np.ndarray:
+    own = box_areas(shapes) if shapes.shape[1] == 4 else shapes[:, 2:4].prod(1)
+    return (own >= areas[0]) & (own <= areas[1])
+
+
 def _limited(found: Detections, limit: int) -> Detections:
     kept = np.ones(len(found), bool)
     for label in np.flatnonzero(np.bincount(found.labels) > limit):
@@ -141,13 +175,17 @@ def _is_inside(boxes: np.ndarray, images: np.ndarray, regions: Sequence[np.ndarr
     return inside
 
 
-def _greedy_match(overlaps: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+def _greedy_match(
+    overlaps: np.ndarray, thresholds: np.ndarray, preferred: np.ndarray | None = None
+) -> np.ndarray:
     """For each threshold and detection (best first), the object that it takes, or -1."""
     matched = np.full((len(thresholds), len(overlaps)), -1)
     free = np.ones((len(thresholds), overlaps.shape[1]), bool)
     rows = np.arange(len(thresholds))
     for index in np.flatnonzero((overlaps >= thresholds.min()).any(1)):
         offered = overlaps[index] * free
+        if preferred is not None:
+            offered = offered + preferred * (offered >= thresholds[:, None])
         best = offered.shape[1] - 1 - offered[:, ::-1].argmax(1)  # The last of equals, as in COCO.
         taken = offered[rows, best] >= thresholds
         matched[taken, index] = best[taken]
@@ -164,13 +202,14 @@ def _overlaps(truth: GroundTruth, found: Detections) -> np.ndarray:
 
 
 def _match(
-    truth: GroundTruth, found: Detections, first_object: int
+    truth: GroundTruth, found: Detections, first_object: int, areas: tuple[float, float] | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """By IoU threshold and detection: the object taken, and whether it lies in a crowd."""
     boxes = found.boxes.astype(np.float64)[:, None]
     same_class = (found.labels[:, None] == truth.labels) | (truth.labels == ANY_CLASS)
     overlaps = _overlaps(truth, found) * same_class[:, ~truth.crowd]
-    taken = _greedy_match(overlaps, IOU_THRESHOLDS)
+    preferred = None if areas is None else _has_area(truth.shapes[~truth.crowd], areas)
+    taken = _greedy_match(overlaps, IOU_THRESHOLDS, preferred)
     in_crowd = covered(boxes, truth.boxes[truth.crowd]) * same_class[:, truth.crowd]
     return (
         np.where(taken < 0, -1, taken + first_object),
@@ -241,9 +280,38 @@ def confusion_matrix(
         kept = detections[detections.scores >= threshold].best_first()
         labels = truth.labels[~truth.crowd]
         (matched,) = _greedy_match(_overlaps(truth, kept), IOU_THRESHOLDS[:1])
-        in_crowd = covered(kept.boxes[:, None], truth.boxes[truth.crowd]).max(1, initial=0) >= 0.5
-        counted = (matched >= 0) | ~in_crowd
+        counted = (matched >= 0) | ~_in_a_crowd(truth, kept)
         true_labels = np.append(labels, class_count)[matched]
         np.add.at(matrix, (true_labels[counted], kept.labels[counted]), 1)
         np.add.at(matrix[:, class_count], np.delete(labels, matched[matched >= 0]), 1)
     return matrix
+
+
+def count_errors(truths: Sequence[GroundTruth], reported: Sequence[Detections]) -> dict[str, int]:
+    """Each object is `right`, `mistyped`, `misplaced` or `missed`. Any further box is `false`.
+
+    A mistyped object has a box at IoU 0.5 of another class, and a misplaced one has a box of any
+    class at IoU 0.1 to 0.5. No box counts twice.
+    """
+    counts = dict.fromkeys(("right", "missed", "false", "misplaced", "mistyped"), 0)
+    for truth, detections in zip(truths, reported, strict=True):
+        found = detections.best_first()
+        overlaps = _overlaps(truth, found)
+        same_class = found.labels[:, None] == truth.labels[~truth.crowd]
+        free_boxes, free_objects = (np.ones(count, bool) for count in overlaps.shape)
+        for name, allowed, least in (
+            ("right", same_class, 0.5),
+            ("mistyped", True, 0.5),
+            ("misplaced", True, _NEAR_MISS),
+        ):
+            offered = overlaps * allowed * free_boxes[:, None] * free_objects
+            (matched,) = _greedy_match(offered, np.array([least]))
+            free_boxes[matched >= 0] = free_objects[matched[matched >= 0]] = False
+            counts[name] += int((matched >= 0).sum())
+        counts["missed"] += int(free_objects.sum())
+        counts["false"] += int((free_boxes & ~_in_a_crowd(truth, found)).sum())
+    return counts
+
+
+def _in_a_crowd(truth: GroundTruth, found: Detections) -> np.ndarray:
+    return covered(found.boxes[:, None], truth.boxes[truth.crowd]).max(1, initial=0) >= 0.5

@@ -1,9 +1,10 @@
 """From configs and peers' results to the tables."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,71 +13,38 @@ from mmengine.device import get_device
 
 from sar_aircraft.apis import work_dir
 from sar_aircraft.apis.comparison import workers
-from sar_aircraft.apis.comparison.plan import Conditions, Run, load_configs, plan_runs
-from sar_aircraft.apis.comparison.results_table import Entry, save_results_tables, save_table_by_set
+from sar_aircraft.apis.comparison.plan import (
+    Conditions,
+    Run,
+    folds_of,
+    in_fold,
+    load_configs,
+    plan_runs,
+)
+from sar_aircraft.apis.comparison.results_table import save_results_tables, save_table_by_set
+from sar_aircraft.apis.comparison.scoring import DetectionScorer, Entry, Part, Scorer, TypeScorer
 from sar_aircraft.apis.comparison.speed import measure_costs
 from sar_aircraft.apis.data_sets import (
-    DataSet,
     file_for_set,
     read_data_sets,
     require_rotated_labels,
     with_new_splits,
 )
 from sar_aircraft.apis.fitting import classes_of
-from sar_aircraft.datasets.audit.findings import seen_regions
-from sar_aircraft.datasets.audit.links import group_numbers
-from sar_aircraft.datasets.audit.search import find_links
 from sar_aircraft.datasets.class_names import AIRCRAFT_TYPES
-from sar_aircraft.datasets.labels import LabelSet, Sample
+from sar_aircraft.datasets.image_set import ImageSet, reading_once
+from sar_aircraft.datasets.labels import LabelSet
 from sar_aircraft.datasets.splits import split_to_score
+from sar_aircraft.datasets.statistics import choose_channels
 from sar_aircraft.engine.config import config_from
 from sar_aircraft.engine.device import using_device
 from sar_aircraft.errors import UserError
-from sar_aircraft.evaluation.bootstrap import DRAWS, FEWEST_PLACES, draw_scores
-from sar_aircraft.evaluation.peer_classes import as_text, require_likely_order
-from sar_aircraft.evaluation.results import read_results
-from sar_aircraft.evaluation.scores import Matches, confusion_matrix
+from sar_aircraft.evaluation.bootstrap import DRAWS, FEWEST_PLACES
+from sar_aircraft.evaluation.pictures import save_pictures
+from sar_aircraft.evaluation.tables import as_csv
 from sar_aircraft.files import atomic_write_text, content_key
-from sar_aircraft.models.description import is_rotated
-from sar_aircraft.structures.boxes import Detections
-
-
-class _Scorer:
-    """Scores results files on the one split of a data set that all runs share."""
-
-    def __init__(
-        self, data: DataSet, classes: Sequence[str], trained: Sequence[Sample], split: str | None
-    ) -> None:
-        self.data, self.classes, self.trained = data, classes, trained
-        self.split = split_to_score(data.splits, split)
-        self._ids = data.labels.coco_category_ids.get(self.split.name, {})
-        samples = self.split.samples
-        self._truths = [sample.truth(classes, data.rotated) for sample in samples]
-        self._seen = seen_regions(trained, samples, data.bands)
-        self._groups = group_numbers(len(samples), find_links(samples))
-        self.places = len({*self._groups[[not truth.crowd.all() for truth in self._truths]]})
-        """The number of images with objects, where those that overlap count as one."""
-
-    def read(
-        self, file: Path, order: Sequence[str] = (), say: Callable[[str], None] = print
-    ) -> list[Detections]:
-        found, ids = read_results(file, self.split.samples, self.classes, self._ids, order)
-        if ids and not order:
-            counts = confusion_matrix(self._truths, found, len(self.classes), 0)[:-1, :-1]
-            is_guess = not self.data.labels.declared_classes
-            require_likely_order(ids, counts, self.classes, file, is_guess=is_guess)
-        if ids:
-            say(f"{file}: its category_id is read as {as_text(ids)}")
-        return found
-
-    def entry(
-        self, name: str, found: Sequence[Sequence[Detections]], cost: Mapping[str, Any]
-    ) -> Entry:
-        """`found` is by seed, and then by image."""
-        seeds = [Matches.of(self._truths, each, self.classes) for each in found]
-        unseen = [matches.inside_and_outside(self._seen, 0)[1] for matches in seeds]
-        scores = [matches.scores(0) for matches in seeds]
-        return Entry(name, scores, unseen, draw_scores(seeds, self._groups), self.places, cost)
+from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.models.description import is_recognizer, is_rotated
 
 
 def compare(
@@ -106,20 +74,18 @@ def compare(
             "Some configs give rotated boxes and some upright ones. Compare them apart."
         )
     first = next(iter(configs.values()), None)
-    scorers = _scorers(first, conditions, rotated or kinds.pop(), split)
+    scorers = _scorers(configs, conditions, rotated or kinds.pop(), split)
+    if peers and first and is_recognizer(first.model):
+        raise UserError("--peer takes a detector's results, and these configs are recognisers.")
     # Before the training, so that a faulty file costs no hours.
-    others = {
-        key: [
-            scorer.entry(
-                name, [scorer.read(file_for_set(f, key), peer_classes, say) for f in files], {}
-            )
-            for name, files in peers.items()
-        ]
-        for key, scorer in scorers.items()
-    }
+    others: dict[str, list[Entry]] = {key: [] for key in scorers}
+    for (key, scorer), (name, files) in product(scorers.items(), peers.items()):
+        assert isinstance(scorer, DetectionScorer)
+        found = [scorer.read_peer(file_for_set(file, key), peer_classes, say) for file in files]
+        others[key].append(scorer.entry(name, found, {}))
     with using_device(device), work_dir.claim(folder, (), or_next=False, advice=""):
         _require_same_data([scorer.data.labels for scorer in scorers.values()], folder)
-        runs = plan_runs(configs, conditions.seeds, folder, split)
+        runs = plan_runs(configs, conditions, folder, split)
         waiting = [run for run in runs if not workers.is_done(run)]
         say(f"{len(waiting)} of {len(runs)} runs to do. Each has its output.log under {folder}.")
         ended = (
@@ -132,22 +98,19 @@ def compare(
             say(f"[{number}/{len(waiting)}] {run}: {f'failed: {fault}' if fault else 'done'}")
             if fault:
                 faults[run] = fault
-        done = {
-            name: own
-            for name in configs
-            if (own := [run for run in runs if run.name == name and run not in faults])
-        }
-        trained = {name: (configs[name], own[0].checkpoint) for name, own in done.items()}
+        done = _whole_seeds(runs, faults)
+        trained = {name: (configs[name], seeds[0][0].checkpoint) for name, seeds in done.items()}
         entries, texts = {}, {}
         for key, scorer in scorers.items():
-            entries[key] = [
-                scorer.entry(name, [scorer.read(run.results(key)) for run in done[name]], cost)
-                for name, cost in measure_costs(trained, scorer.data, scorer.split.samples).items()
-            ] + others[key]
+            entries[key] = []
+            for name, cost in measure_costs(trained, scorer.data, scorer.samples).items():
+                folders = ([run.test_folder / key for run in seed] for seed in done[name])
+                entries[key].append(scorer.entry(name, [*map(scorer.read_runs, folders)], cost))
+            entries[key] += others[key]
             if entries[key]:
-                method = _method(first, scorer, entries[key][0])
-                own_folder = folder / "sets" / key if key else folder
-                texts[key] = save_results_tables(entries[key], method, own_folder)
+                texts[key] = _save(
+                    first, scorer, entries[key], folder / "sets" / key if key else folder
+                )
         if len(texts) > 1:
             texts = {"Scores by set": save_table_by_set(entries, folder)} | texts
             report = "\n".join(f"# {title}\n\n{text}" for title, text in texts.items())
@@ -158,19 +121,74 @@ def compare(
     return faults
 
 
+def _whole_seeds(runs: Sequence[Run], failed: Collection[Run]) -> dict[str, list[list[Run]]]:
+    """For each model, the runs of each seed that has all its folds."""
+    by_seed: dict[tuple[str, int], list[Run]] = defaultdict(list)
+    for run in runs:
+        by_seed[run.name, run.seed].append(run)
+    whole: dict[str, list[list[Run]]] = {run.name: [] for run in runs}
+    for (name, _), own in by_seed.items():
+        if not any(run in failed for run in own):
+            whole[name].append(own)
+    return {name: seeds for name, seeds in whole.items() if seeds}
+
+
 def _scorers(
-    cfg: Config | None, conditions: Conditions, rotated: bool, split: str | None
-) -> dict[str, _Scorer]:
+    configs: Mapping[str, Config], conditions: Conditions, rotated: bool, split: str | None
+) -> dict[str, Scorer]:
     """By the data set's name, which is empty if there is only one."""
     plain = {"root": conditions.data, "classes": AIRCRAFT_TYPES, "split_seed": 0}
-    cfg = cfg or config_from({"data": plain}, None)
-    sets = read_data_sets(cfg, rotated=rotated)
-    if rotated:
-        require_rotated_labels(sets)
-    sets = with_new_splits(sets, cfg.data.split_seed)
+    cfg, *rest = configs.values() or [config_from({"data": plain}, None)]
+    by_fold = []
+    with reading_once():
+        for fold in folds_of(conditions, split):
+            sets = read_data_sets(in_fold(cfg, fold), rotated=rotated)
+            by_fold.append(with_new_splits(sets, cfg.data.split_seed))
+        if rotated:
+            require_rotated_labels(sets)
+        for other in rest:
+            theirs = read_data_sets(in_fold(other, fold), rotated=rotated)
+            if [each.labels.splits for each in theirs] != [each.labels.splits for each in sets]:
+                raise UserError(
+                    f"{other.filename} and {cfg.filename} select different images or classes. "
+                    "Give them the same, or --cfg-options data.loaders=None."
+                )
     classes = classes_of([each.labels for each in sets], cfg.data.classes)
-    trained = [s for each in sets if "train" in each.splits for s in each.splits["train"].samples]
-    return {s.name * (len(sets) > 1): _Scorer(s, classes, trained, split) for s in sets}
+    kind: type[Scorer] = DetectionScorer
+    if is_recognizer(cfg.get("model", {})):
+        kind, coarse = TypeScorer, cfg.data.get("coarse") or ()
+        classes = [name for name in classes if name not in coarse]
+    scorers = {}
+    for index, data in enumerate(by_fold[0]):
+        parts = [
+            Part(
+                split_to_score(sets[index].splits, split),
+                [
+                    s
+                    for each in sets
+                    if "train" in each.splits
+                    for s in each.splits["train"].samples
+                ],
+            )
+            for sets in by_fold
+        ]
+        scorers[data.name if sets[1:] else ""] = kind(data, classes, parts)
+    return scorers
+
+
+def _save(cfg: Config | None, scorer: Scorer, entries: Sequence[Entry], folder: Path) -> str:
+    """One data set's tables and pictures. Gives the tables as Markdown."""
+    data = scorer.data
+    if scorer.parts[1:]:
+        folds = enumerate((part.split.samples for part in scorer.parts), 1)
+        rows = dict.fromkeys((s.scene_name, fold) for fold, samples in folds for s in samples)
+        atomic_write_text(folder / "images_by_fold.csv", as_csv([("image", "fold"), *rows]))
+    if panels := {entry.name: entry.reported for entry in entries if entry.reported}:
+        shown = ModelInput(choose_channels(scorer.samples, data.bands), scale=1)
+        reading = data.pixel_values, data.rotated, data.bands
+        images = ImageSet(scorer.samples, tuple(scorer.classes), shown, *reading)
+        save_pictures(images, panels, scorer.parts[0].split.name, folder / "pictures")
+    return save_results_tables(entries, _method(cfg, scorer, entries[0]), folder)
 
 
 def _require_same_data(sets: Sequence[LabelSet], folder: Path) -> None:
@@ -189,10 +207,13 @@ def _require_same_data(sets: Sequence[LabelSet], folder: Path) -> None:
     atomic_write_text(path, digest.hexdigest())
 
 
-def _method(cfg: Config | None, scorer: _Scorer, entry: Entry) -> str:
-    objects, unseen = (int(np.sum(part[0].objects)) for part in (entry.seeds, entry.unseen))
+def _method(cfg: Config | None, scorer: Scorer, entry: Entry) -> str:
+    objects, unseen = entry.seeds[0]["objects"].values()
+    scored = str(scorer.parts[0].split)
+    if scorer.parts[1:]:
+        scored = f"{len(scorer.samples)} images of {len(scorer.parts)} folds, pooled"
     lines = [
-        f"Scores on the {scorer.split}. {unseen} of its {objects} objects are unseen: no training "
+        f"Scores on the {scored}. {unseen} of the {objects} objects are unseen: no training "
         "image shows them.",
         f"± is the standard deviation over seeds. Intervals come from {DRAWS} resamplings of the "
         "images, and from the spread of the seeds where there are several.",
@@ -202,12 +223,19 @@ def _method(cfg: Config | None, scorer: _Scorer, entry: Entry) -> str:
             "± is the standard deviation over seeds. There are no intervals, as those take "
             f"{FEWEST_PLACES} images with objects that do not overlap, and it has {scorer.places}."
         )
+    if entry.curves:
+        lines.append(
+            "P, R, errors and pictures are at the score that gives each run its best F1 on these "
+            "images. AP by size is AP50-95, with COCO's limits of 32 x 32 and 96 x 96 px."
+        )
     if cfg:
         minutes = cfg.train_cfg.get("minutes")
         budget = f"{minutes:g} minutes" if minutes else f"{cfg.train_cfg.get('max_epochs')} epochs"
+        images = round(np.mean([len(part.trained) for part in scorer.parts]))
+        lines.append(f"Each run trained for {budget} on {images} images; its last weights count.")
+    if cfg and entry.curves:
         lines.append(
-            f"Each run trained for {budget} on {len(scorer.trained)} images, and its last weights "
-            f"are scored. FPS is for single images in float32 on PyTorch, on {get_device()} with "
+            f"FPS is for single images in float32 on PyTorch, on {get_device()} with "
             f"{torch.get_num_threads()} threads. GFLOPs are at the config's size, or at 640 px."
         )
     return "\n".join(lines)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ from mmengine import Config
 
 from sar_aircraft.apis.config import load_config
 from sar_aircraft.apis.data_sets import Roots, roots_of, set_roots
-from sar_aircraft.engine.config import config_text, find_config
+from sar_aircraft.datasets.labels import SPLITS
+from sar_aircraft.engine.config import config_from, config_text, find_config
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import atomic_write_text
 from sar_aircraft.models.description import is_recognizer
@@ -23,9 +25,11 @@ class Run:
     folder: Path
     split: str | None = None
     """To score on; by default the best held-out one."""
+    fold: int | None = None
 
     def __str__(self) -> str:
-        return f"{self.name}, seed {self.seed}"
+        fold = "" if self.fold is None else f", fold {self.fold + 1}"
+        return f"{self.name}, seed {self.seed}{fold}"
 
     @property
     def config(self) -> Path:
@@ -39,10 +43,6 @@ class Run:
     def test_folder(self) -> Path:
         return self.folder / (self.split or "test")
 
-    def results(self, set_name: str = "") -> Path:
-        """`set_name` is empty where there is one data set."""
-        return self.test_folder / set_name / "detections.json"
-
 
 @dataclass(frozen=True)
 class Conditions:
@@ -55,6 +55,23 @@ class Conditions:
     recipe: str | None
     """A config that gives everything but the model."""
     options: Mapping[str, Any]
+    folds: int | None = None
+
+
+def folds_of(conditions: Conditions, split: str | None) -> list[dict[str, Any] | None]:
+    """The `data.fold` of each part of a comparison. Scoring on `val` leaves the test split out."""
+    if not conditions.folds:
+        return [None]
+    if split == "test":
+        raise UserError("--folds scores every image in turn, so it takes no --split test.")
+    shared = {"count": conditions.folds, "pooled": [*SPLITS[: 2 if split else 3]]}
+    return [{"index": index, **shared} for index in range(conditions.folds)]
+
+
+def in_fold(cfg: Config, fold: Mapping[str, Any] | None) -> Config:
+    entries = cfg.to_dict()
+    entries["data"] |= {"fold": fold} if fold else {}
+    return config_from(entries, cfg.filename)
 
 
 def load_configs(names: Sequence[str], conditions: Conditions) -> dict[str, Config]:
@@ -71,6 +88,8 @@ def load_configs(names: Sequence[str], conditions: Conditions) -> dict[str, Conf
         for name, path in zip(names, paths, strict=True)
     }
     _require_equal(configs, "data.split_seed", "--cfg-options data.split_seed=0")
+    if len({is_recognizer(cfg.model) for cfg in configs.values()}) > 1:
+        raise UserError("Some configs are detectors and some recognisers. Compare them apart.")
     _require_equal(configs, "train_cfg.minutes", "--minutes or --epochs")
     if not any(cfg.train_cfg.get("minutes") for cfg in configs.values()):
         _require_equal(configs, "train_cfg.max_epochs", "--epochs or --minutes")
@@ -79,8 +98,6 @@ def load_configs(names: Sequence[str], conditions: Conditions) -> dict[str, Conf
 
 def _load(name: str, conditions: Conditions) -> Config:
     cfg = load_config(name, conditions.options, conditions.recipe)
-    if is_recognizer(cfg.model):
-        raise UserError(f"{name}: is a recogniser, and `compare` takes detectors.")
     set_roots(cfg, conditions.data)
     set_roots(cfg, [Path(root).resolve() for root in roots_of(cfg)])
     if conditions.epochs is not None:
@@ -102,16 +119,17 @@ def _require_equal(configs: Mapping[str, Config], key: str, remedy: str) -> None
 
 
 def plan_runs(
-    configs: Mapping[str, Config], seeds: Sequence[int], folder: Path, split: str | None = None
+    configs: Mapping[str, Config], conditions: Conditions, folder: Path, split: str | None = None
 ) -> list[Run]:
     """Write each run's config. Seed by seed, so that a comparison cut short is still a fair one."""
-    texts = {}
-    for seed in dict.fromkeys(seeds):
-        for name, cfg in configs.items():
-            cfg.randomness.seed = seed
-            settings = {key: value for key, value in cfg.to_dict().items() if key != "changes"}
-            run = Run(name, seed, folder.absolute() / name / f"seed{seed}", split)
-            texts[run] = config_text(settings)
+    texts, seeds = {}, dict.fromkeys(conditions.seeds)
+    for seed, fold, name in product(seeds, folds_of(conditions, split), configs):
+        settings = in_fold(configs[name], fold).to_dict()
+        settings["randomness"]["seed"] = seed
+        settings.pop("changes", None)
+        own = f"seed{seed}-fold{fold['index'] + 1}" if fold else f"seed{seed}"
+        run = Run(name, seed, folder.absolute() / name / own, split, fold and fold["index"])
+        texts[run] = config_text(settings)
     for run, text in texts.items():
         if any(run.folder.glob("*.pth")) and (
             not run.config.exists() or run.config.read_text(encoding="utf-8") != text

@@ -2,34 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from sar_aircraft.apis.comparison.scoring import Entry
 from sar_aircraft.evaluation import plots
 from sar_aircraft.evaluation.bootstrap import FEWEST_PLACES, FIGURES, interval, seed_errors
-from sar_aircraft.evaluation.scores import Scores
 from sar_aircraft.evaluation.tables import as_csv, as_latex, as_markdown, figure_text
 from sar_aircraft.files import atomic_write_text
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One model, or one peer's results."""
-
-    name: str
-    seeds: Sequence[Scores]
-    unseen: Sequence[Scores]
-    """By seed, on the objects that no training image shows."""
-    draws: Mapping[str, np.ndarray]
-    places: int
-    """The number of scored images with objects, where those that overlap count as one."""
-    cost: Mapping[str, Any] = field(default_factory=dict)
-
-    def values(self, figure: str) -> list[float]:
-        return [scores.summary()[figure] for scores in self.seeds]
 
 
 @dataclass(frozen=True)
@@ -40,9 +22,13 @@ class Cell:
     numbers: Mapping[str, float | str]
 
 
-def _mean(values: Sequence[float]) -> Cell:
+Row = dict[str, Cell]
+_GAINS = "Gain over the first row, with its 95% interval"
+
+
+def _mean(values: Sequence[float], form: str = ".3f") -> Cell:
     mean, spread = float(np.mean(values)), float(np.std(values, ddof=1)) if values[1:] else math.nan
-    text = figure_text(mean) + ("" if math.isnan(spread) else f" ± {spread:.3f}")
+    text = figure_text(mean, form) + ("" if math.isnan(spread) else f" ± {spread:{form}}")
     return Cell(text, {"": mean, " sd": spread})
 
 
@@ -50,14 +36,25 @@ def _plain(value: float, form: str) -> Cell:
     return Cell(figure_text(value, form), {"": value})
 
 
+def _means(entry: Entry, group: str, form: str = ".3f") -> Row:
+    return {name: _mean(entry.values(name, group), form) for name in entry.seeds[0][group]}
+
+
+def _bare_means(entry: Entry, group: str) -> Row:
+    """Without their spreads, where a row has a column for each class."""
+    means = {name: float(np.mean(entry.values(name, group))) for name in entry.seeds[0][group]}
+    return {name: _plain(mean, ".3f") for name, mean in means.items()}
+
+
 def _interval(entry: Entry, draws: np.ndarray) -> tuple[float, float]:
     return interval(draws) if entry.places >= FEWEST_PLACES else (math.nan, math.nan)
 
 
-def _range(entry: Entry, figure: str) -> Cell:
+def _with_range(entry: Entry, figure: str) -> Row:
     low, high = _interval(entry, entry.draws[figure].clip(0, 1))
     text = "-" if math.isnan(low) else f"{low:.3f} to {high:.3f}"
-    return Cell(text, {" low": low, " high": high})
+    bounds = Cell(text, {" low": low, " high": high})
+    return {figure: _mean(entry.values(figure)), f"{figure}, 95%": bounds}
 
 
 def _gain(entry: Entry, first: Entry, figure: str) -> Cell:
@@ -75,31 +72,47 @@ def _gain(entry: Entry, first: Entry, figure: str) -> Cell:
     return Cell("", dict.fromkeys(numbers, math.nan)) if entry is first else Cell(text, numbers)
 
 
-def _by_class(entry: Entry) -> dict[str, Cell]:
-    ap50 = np.mean([scores.ap50 for scores in entry.seeds], axis=0).tolist()
-    names = (f"{name} AP50" for name in entry.seeds[0].classes)
-    cells = {name: _plain(value, ".3f") for name, value in zip(names, ap50, strict=True)}
-    cells["mAP50"] = _mean(entry.values("mAP50"))
-    cells["mAP50, 95%"] = _range(entry, "mAP50")
-    return cells | {"mAP50 unseen": _mean([scores.summary()["mAP50"] for scores in entry.unseen])}
-
-
-def _with_costs(entry: Entry) -> dict[str, Cell]:
+def _costs(entry: Entry) -> Row:
     keys = ("parameters", "gflops", "milliseconds")
     parameters, gflops, milliseconds = (entry.cost.get(key, math.nan) for key in keys)
-    return {figure: _mean(entry.values(figure)) for figure in FIGURES} | {
-        "mAP50-95, 95%": _range(entry, "mAP50-95"),
-        "Parameters (M)": _plain(parameters / 1e6, ".2f"),
-        "GFLOPs": _plain(gflops, ".1f"),
-        "FPS": _plain(1000 / milliseconds, ".1f"),
-        "Seeds": _plain(len(entry.seeds), "d"),
+    row = {"Parameters (M)": _plain(parameters / 1e6, ".2f"), "GFLOPs": _plain(gflops, ".1f")}
+    row |= {"FPS": _plain(1000 / milliseconds, ".1f")} if entry.curves else {}
+    return row | {"Seeds": _plain(len(entry.seeds), "d")}
+
+
+def _detector_rows(entry: Entry, first: Entry) -> dict[tuple[str, str], Row]:
+    """The entry's row in each table, by the table's file name and title."""
+    unseen = {"mAP50 unseen": _mean(entry.values("mAP50", "unseen"))}
+    main = {figure: _mean(entry.values(figure)) for figure in FIGURES}
+    main |= _with_range(entry, "mAP50-95")
+    gains = {figure: _gain(entry, first, figure) for figure in ("mAP50", "mAP50-95")}
+    return {
+        ("table2", "AP by class"): _bare_means(entry, "AP50")
+        | _with_range(entry, "mAP50")
+        | unseen,
+        ("table3", "Accuracy and cost"): main | _means(entry, "sizes") | _costs(entry),
+        ("gains", _GAINS): gains,
+        ("classes", "AP50-95 by class"): _means(entry, "AP50-95"),
+        ("unseen", "Unseen objects"): _means(entry, "unseen"),
+        ("errors", "Errors"): _means(entry, "errors", ".1f"),
+        ("folds", "By fold"): _means(entry, "folds"),
+    }
+
+
+def _recognizer_rows(entry: Entry, first: Entry) -> dict[tuple[str, str], Row]:
+    accuracy = _with_range(entry, "Accuracy")
+    return {
+        ("table2", "Accuracy by type"): _bare_means(entry, "types") | accuracy,
+        ("table3", "Accuracy and cost"): accuracy | _means(entry, "more") | _costs(entry),
+        ("gains", _GAINS): {"Accuracy": _gain(entry, first, "Accuracy")},
+        ("folds", "By fold"): _means(entry, "folds"),
     }
 
 
 def _with_seed_errors(entries: Sequence[Entry]) -> list[Entry]:
-    errors = {name: seed_errors([entry.values(name) for entry in entries]) for name in FIGURES}
+    errors = {n: seed_errors([entry.values(n) for entry in entries]) for n in entries[0].draws}
     return [
-        replace(entry, draws={name: entry.draws[name] + errors[name][row] for name in FIGURES})
+        replace(entry, draws={name: entry.draws[name] + errors[name][row] for name in errors})
         for row, entry in enumerate(entries)
     ]
 
@@ -108,25 +121,20 @@ def save_results_tables(entries: Sequence[Entry], method: str, folder: Path) -> 
     """Writes each table in each form, and the plots. Gives the Markdown of them all."""
     entries = _with_seed_errors(entries)
     first = entries[0]
-    tables = {
-        "table2": ("AP by class", [*map(_by_class, entries)]),
-        "table3": ("Accuracy and cost", [*map(_with_costs, entries)]),
-        "gains": (
-            "Gain over the first row, with its 95% interval",
-            [{f: _gain(entry, first, f) for f in ("mAP50", "mAP50-95")} for entry in entries],
-        ),
-    }
-    report = [method, ""]
-    for stem, (title, rows) in tables.items():
-        shown = _save_table([entry.name for entry in entries], rows, folder, stem)
+    rows = [(_detector_rows if first.curves else _recognizer_rows)(e, first) for e in entries]
+    report, names = [method, ""], [entry.name for entry in entries]
+    for stem, title in (table for table, row in rows[0].items() if row):
+        shown = _save_table(names, [each[stem, title] for each in rows], folder, stem)
         report += [f"## {title}", "", shown]
     atomic_write_text(folder / "report.md", text := "\n".join(report))
 
-    plots.plot_mean_curves({entry.name: entry.seeds for entry in entries}, folder / "pr_curves.png")
+    if first.curves:
+        curves = {entry.name: entry.curves for entry in entries}
+        plots.plot_mean_curves(curves, folder / "pr_curves.png")
     timed = {
         entry.name: (entry.cost["milliseconds"], entry.values("mAP50-95"))
         for entry in entries
-        if entry.cost
+        if "milliseconds" in entry.cost
     }
     if timed:
         plots.plot_accuracy_against_latency(timed, folder / "accuracy_latency.png")

@@ -18,7 +18,8 @@ from sar_aircraft.apis.prepare import fitted_to
 from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.engine.checkpoint import Checkpoint
-from sar_aircraft.models.description import blank_sample, build_model, measure_size
+from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.models.description import blank_sample, build_model, is_recognizer, measure_size
 
 _IMAGES, _TURNS, _TILE = 12, 5, 640
 
@@ -35,7 +36,10 @@ def measure_costs(
     """In float32 on PyTorch, one image at a time, from prepared pixels to suppressed boxes.
 
     The models take turns on each image, so that a machine whose speed drifts slows them all alike.
+    Recognisers are not timed.
     """
+    if any(is_recognizer(cfg.model) for cfg, _ in models.values()):
+        return {name: _built(cfg, path)[2] for name, (cfg, path) in models.items()}
     chosen = samples[:: max(1, len(samples) // _IMAGES)][:_IMAGES]
     loaded = {name: _load(cfg, path, data, chosen) for name, (cfg, path) in models.items()}
     seconds = np.zeros((len(chosen), 1 + _TURNS, len(loaded)))
@@ -53,19 +57,25 @@ def measure_costs(
     }
 
 
-def _load(cfg: Config, path: Path, data: DataSet, samples: list[Sample]) -> _Loaded:
+def _built(cfg: Config, path: Path) -> tuple[Config, Any, dict[str, Any]]:
+    """The config fitted to a checkpoint, its model, and the model's size."""
     checkpoint = Checkpoint.read(path)
     cfg = fitted_to(cfg, checkpoint)
     model: Any = build_model(cfg.model, path).to(memory_format=torch.channels_last)
     checkpoint.load_weights(model)
-    size = measure_size(model, cfg.model_input)
+    return cfg, model, measure_size(model, cfg.model_input)
+
+
+def _load(cfg: Config, path: Path, data: DataSet, samples: list[Sample]) -> _Loaded:
+    cfg, model, size = _built(cfg, path)
+    model_input = ModelInput(**cfg.model_input)
     reading: dict[str, Any] = {"pixel_values": data.pixel_values, "bands": data.bands}
-    images = ImageSet(samples, checkpoint.classes, checkpoint.model_input, **reading)
+    images = ImageSet(samples, tuple(cfg.data.classes), model_input, **reading)
     complete_eval_loader(cfg, "test_dataloader", [{}])
     dataset = DATASETS.build({**cfg.test_dataloader.dataset, "images": images})
     items = (dataset[index] for index in range(len(dataset)))
     # An image that must be scanned in tiles is stood in for by one tile.
-    batches = [pseudo_collate([_or_tile(item, checkpoint.model_input.channels)]) for item in items]
+    batches = [pseudo_collate([_or_tile(item, model_input.channels)]) for item in items]
     return _Loaded(model.to(get_device()).eval(), batches, size)
 
 
