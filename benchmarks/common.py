@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import io
+import json
 import os
 import subprocess
 import sys
@@ -16,12 +17,13 @@ import yaml
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from sar_aircraft.datasets.labels import GroundTruth
+from sar_aircraft.datasets.labels import GroundTruth, Sample
 from sar_aircraft.evaluation.scores import score
 from sar_aircraft.structures.boxes import Detections
 
 HERE = Path(__file__).parent
 OURS = (sys.executable, "-m", "sar_aircraft")
+SCRATCH = "scratch"
 _OFFLINE = {
     "YOLO_OFFLINE": "true",
     "YOLO_AUTOINSTALL": "false",
@@ -64,14 +66,38 @@ def argument_parser(
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help=data)
     parser.add_argument("work", type=Path, help="a scratch folder; what it holds is not redone")
-    parser.add_argument("--peer-python", default=".venv-peers/bin/python", help="see `make peers`")
+    add_peer_arguments(parser)
     return parser
 
 
-def train_peer(args: argparse.Namespace, staged: Path, size: int, minutes: float) -> Path:
-    """The weights of YOLO11n after that many minutes of one core, on a staged YOLO set."""
-    out = staged.parent / f"ultralytics_{size}px_{minutes:g}min"
+def add_peer_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--peer-python", default=".venv-peers/bin/python", help="see `make peers`")
+    parser.add_argument(
+        "--peer-weights",
+        default="yolo11n.pt",
+        metavar="FILE",
+        help=f"the COCO weights that YOLO11n starts from (yolo11n.pt), or `{SCRATCH}`",
+    )
+
+
+def train_peer(
+    args: argparse.Namespace,
+    staged: Path,
+    size: int,
+    minutes: float,
+    flags: Sequence[object] = ("--processor-time",),
+) -> Path:
+    """The weights of YOLO11n after that many minutes on a staged YOLO set, by default of one core.
+
+    `flags` are those of peers/ultralytics_learn.py.
+    """
+    start = Path(args.peer_weights)
+    out = staged.parent / f"ultralytics_{start.stem}_{size}px_{minutes:g}min"
     if not (out / "found.json").exists():
+        if args.peer_weights != SCRATCH:
+            if not start.is_file():
+                sys.exit(f"{start}: no such file. Give --peer-weights YOLO11n's, or {SCRATCH}.")
+            flags = (*flags, "--weights", start.resolve())
         # It insists on a val list, which it scores once at the end, so that list is short.
         few = sorted(staged.glob("images/train/*"))[:16]
         (listed := staged.parent / "peer-val.txt").write_text("".join(f"{path}\n" for path in few))
@@ -80,9 +106,26 @@ def train_peer(args: argparse.Namespace, staged: Path, size: int, minutes: float
         (settings := staged.parent / "peer.yaml").write_text(
             yaml.dump(lists | {"path": str(staged)})
         )
-        options = ("--size", size, "--minutes", minutes, "--processor-time", "--data", settings)
-        measured(args.peer_python, HERE / "peers/ultralytics_learn.py", staged, out, *options)
+        script, budget = HERE / "peers/ultralytics_learn.py", ("--size", size, "--minutes", minutes)
+        measured(args.peer_python, script, staged, settings, out, *budget, *flags)
     return out / "train/weights/last.pt"
+
+
+def found_by_peer(weights: Path, samples: Sequence[Sample]) -> list:
+    """What `train_peer`'s model found in the staged test images, in rows for `coco_scores`."""
+    found = json.loads((weights.parents[2] / "found.json").read_text())
+    return [found[sample.image.stem] for sample in samples]
+
+
+def found_by_test(run: Path, samples: Sequence[Sample], classes: Sequence[str]) -> list:
+    """The same, for what `test` wrote into a run's folder."""
+    rows = {sample.image.stem: [] for sample in samples}
+    for each in json.loads((run / "test/detections.json").read_text()):
+        x, y, width, height = each["bbox"]
+        box = each.get("rbox", (x, y, x + width, y + height))
+        row = (*box, each["score"], classes.index(each["category"]))
+        rows[Path(each["file_name"]).stem].append(row)
+    return [*rows.values()]
 
 
 def coco_scores(

@@ -1,66 +1,99 @@
-"""Accuracy against the number of labelled objects, from scratch, from `ship` and for YOLO11n.
+"""Accuracy against the number of labelled objects, from several starts and for YOLO11n from COCO.
 
-The images are taken in the order of their names. The last 400 are scored, and those to train on
-start at number 300. The first 300 are left for choosing settings.
+Images are taken in the order of their names, until they hold that many objects. A set with splits
+is scored on its own held-out one. Of any other, the last 400 images are scored, and those to train
+on start at number 300, which leaves the first 300 for choosing settings.
 """
 
-import json
+import os
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from common import OURS, argument_parser, coco_scores, measured, train_peer
+from common import (
+    OURS,
+    argument_parser,
+    coco_scores,
+    found_by_peer,
+    found_by_test,
+    measured,
+    train_peer,
+)
 
 from sar_aircraft.datasets.formats import read_labels, write_labels
+from sar_aircraft.datasets.labels import LabelSet, Sample
 
-FIRST, SCORED, PEER_SIZE = 300, 400, 256
+FIRST, SCORED = 300, 400
 STARTS = {
     "scratch": ("fast/compact.py",),
     "ship": ("fast/few_labels.py", "--from", "ship"),
+    "imagenet": ("fast/resnet18.py",),
 }
+
+
+def with_only(labels: LabelSet, name: str) -> LabelSet:
+    """The objects of all other classes become background."""
+    splits = {
+        split: [replace(s, objects=tuple(o for o in s.objects if o.name == name)) for s in samples]
+        for split, samples in labels.splits.items()
+    }
+    return replace(labels, splits=splits, declared_classes=(name,))
+
+
+def pool_and_scored(labels: LabelSet) -> tuple[list[Sample], list[Sample]]:
+    pool = sorted(labels.splits["train"], key=lambda sample: sample.name)
+    if held_out := labels.splits.get("test") or labels.splits.get("val"):
+        return pool, held_out
+    return pool[FIRST:-SCORED], pool[-SCORED:]
 
 
 def main() -> None:
     parser = argument_parser(__doc__)
+    parser.add_argument("--only", metavar="CLASS", help="learn this class alone")
     parser.add_argument("--objects", type=int, nargs="+", default=[10, 30, 100, 300])
+    parser.add_argument("--empty", type=int, default=10, help="images with no object to add")
     parser.add_argument("--starts", nargs="*", choices=STARTS, default=[*STARTS])
-    parser.add_argument("--minutes", type=float, default=0.5)
-    parser.add_argument("--peer-minutes", type=float, nargs="*", default=[1, 1, 1, 20])
+    parser.add_argument("--minutes", type=float, default=1, help="on one core")
+    parser.add_argument("--peer-minutes", type=float, nargs="*", default=[1, 5])
+    parser.add_argument("--peer-size", type=int, default=256)
     args = parser.parse_args()
+    os.environ["OMP_NUM_THREADS"] = "1"
 
     labels = read_labels(args.data)
-    classes, samples = labels.classes(), sorted(labels.samples, key=lambda sample: sample.name)
-    pool, scored = samples[FIRST:-SCORED], samples[-SCORED:]
+    if args.only:
+        if args.only not in labels.classes():
+            parser.error(f"--only {args.only}: expected one of {', '.join(labels.classes())}")
+        labels = with_only(labels, args.only)
+    classes, (pool, scored) = labels.classes(), pool_and_scored(labels)
     truths = [sample.truth(classes) for sample in scored]
+    empty = [sample for sample in pool if not sample.objects]
+    empty = empty[:: max(1, len(empty) // max(1, args.empty))][: args.empty]
+    pool = [sample for sample in pool if sample.objects]
     totals = np.cumsum([len(sample.objects) for sample in pool])
-    print("| Objects | Start | Minutes | mAP50 | mAP50-95 |\n|---|---|---|---|---|")
-    for index, count in enumerate(args.objects):
-        staged = args.work.resolve() / str(count) / "staged"
+    print("| Objects | Images | Start | Minutes | mAP50 | mAP50-95 |\n|---|---|---|---|---|---|")
+    for last in sorted({*np.searchsorted(totals[:-1], args.objects).tolist()}):
+        training = pool[: last + 1] + empty
+        staged = args.work.resolve() / f"{totals[last]}_in_{len(training)}" / "staged"
         if not staged.exists():
-            lists = {"train": pool[: np.searchsorted(totals, count) + 1], "test": scored}
-            write_labels(replace(labels, splits=lists), staged, "yolo")
+            lists = {"train": training, "test": scored}
+            write_labels(replace(labels, splits=lists), staged, "yolo", link_images=True)
+        row = f"| {totals[last]} | {len(training)}"
 
         for start in args.starts:
-            if not (out := staged.parent / f"{start}_{args.minutes:g}min").exists():
+            out = staged.parent / f"{start}_{args.minutes:g}min"
+            if not (out / "test/detections.json").exists():
                 options = ("--data", staged, "--work-dir", out, "--minutes", args.minutes)
-                measured(*OURS, "train", *STARTS[start], *options)
+                # Like the peer, it trains on every labelled image.
+                whole = ("--cfg-options", "data.hold_out=False")
+                measured(*OURS, "train", *STARTS[start], *options, "--resume", *whole)
                 measured(*OURS, "test", out / "config.py", out / "last.pth", "--no-audit")
             scores = coco_scores(truths, found_by_test(out, scored, classes))
-            print(f"| {count} | {start} | {args.minutes:g} | {scores} |", flush=True)
-        for minutes in args.peer_minutes[index : index + 1]:
-            run = train_peer(args, staged, PEER_SIZE, minutes).parents[2]
-            found = json.loads((run / "found.json").read_text())
-            scores = coco_scores(truths, [found[sample.image.stem] for sample in scored])
-            print(f"| {count} | YOLO11n | {minutes:g} | {scores} |", flush=True)
-
-
-def found_by_test(run: Path, samples: list, classes: tuple[str, ...]) -> list:
-    rows = {sample.image.stem: [] for sample in samples}
-    for each in json.loads((run / "test/detections.json").read_text()):
-        x, y, width, height = each["bbox"]
-        row = (x, y, x + width, y + height, each["score"], classes.index(each["category"]))
-        rows[Path(each["file_name"]).stem].append(row)
-    return [*rows.values()]
+            print(f"{row} | {start} | {args.minutes:g} | {scores} |", flush=True)
+        for minutes in args.peer_minutes:
+            weights = train_peer(args, staged, args.peer_size, minutes)
+            scores = coco_scores(truths, found_by_peer(weights, scored))
+            name = f"YOLO11n from {Path(args.peer_weights).name}"
+            print(f"{row} | {name} | {minutes:g} | {scores} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,9 @@ def exported(
 
 def on_images(model: str, args: argparse.Namespace) -> list:
     network = YOLO(model, task=args.task)
-    options = {"imgsz": args.size, "conf": args.min_score, "verbose": False}
+    options = {"imgsz": args.size, "conf": args.min_score, "device": args.device, "verbose": False}
+    if args.device != "cpu":
+        options["quantize"] = 16
     network.predict(args.inputs[0], **options)
     torch.set_num_threads(len(os.sched_getaffinity(0)))
     args.began = time.perf_counter()
@@ -94,6 +96,7 @@ def main() -> None:
     parser.add_argument("--min-score", type=float, default=0.25)
     parser.add_argument("--scale", type=float, help="resize each image by this, not to --size")
     parser.add_argument("--task", choices=["detect", "obb"], default="detect")
+    parser.add_argument("--device", default="cpu", help="for single images; a GPU gets float16")
     parser.set_defaults(ended=None)
     args = parser.parse_args()
     model = exported(args.weights, args.engine, args.size, args.data_yaml)
