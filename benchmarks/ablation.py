@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=600, help="to simulate")
     parser.add_argument("--rows", type=int, nargs="+", choices=range(1, 9), default=range(1, 9))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
-    parser.add_argument("--epochs", type=int, default=10, help="of 500 steps each")
+    parser.add_argument("--epochs", type=int, default=6, help="of 500 steps each")
     parser.add_argument("--width", type=float, default=0.25, help="0.25 is n, and 0.5 is s")
     parser.add_argument("--jobs", type=int, default=1, help="runs at once")
     parser.add_argument("--device", default="auto")
@@ -43,12 +43,14 @@ def main() -> None:
     if not (args.data or data.exists()):
         run("data", "simulate", data, "--scene", "airport", "--images", args.images)
     configs = [next(bundled_configs().glob(f"ablation/{row}_*.py")) for row in args.rows]
-    widths = [f"model.{part}.widen_factor={args.width}" for part in _WIDENED]
+    options = [f"model.{part}.widen_factor={args.width}" for part in _WIDENED]
+    if not args.data:  # The scale that suits finding aircraft is too coarse to tell their types.
+        options.append("model_input.scale=0.5")
     run(
         *("compare", *configs, "--data", data, "--work-dir", tables),
         *("--recipe", "_base_/one_scene_recipe.py", "--epochs", args.epochs),
         *("--seeds", *args.seeds, "--jobs", args.jobs, "--device", args.device),
-        *("--cfg-options", *widths, *args.cfg_options),
+        *("--cfg-options", *options, *args.cfg_options),
     )
 
     rows = []
