@@ -55,3 +55,12 @@ Models:
 - Name: fast_yolov8_n
   In Collection: Fast recipe
   Config: configs/fast/yolov8_n.py
+- Name: fast_dinov2_s
+  In Collection: Fast recipe
+  Config: configs/fast/dinov2_s.py
+- Name: fast_swin_t
+  In Collection: Fast recipe
+  Config: configs/fast/swin_t.py
+- Name: fast_tood_r50
+  In Collection: Fast recipe
+  Config: configs/fast/tood_r50.py

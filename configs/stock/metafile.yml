@@ -14,3 +14,6 @@ Models:
 - Name: stock_yolov5_s
   In Collection: Stock detectors
   Config: configs/stock/yolov5_s.py
+- Name: stock_tood_r50
+  In Collection: Stock detectors
+  Config: configs/stock/tood_r50.py

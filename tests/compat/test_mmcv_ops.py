@@ -26,6 +26,18 @@ def test_the_focal_loss_of_the_gpu_path_equals_mmdets_python_one():
     )
 
 
+@pytest.mark.parametrize("kind", [ops.DeformConv2d, ops.ModulatedDeformConv2d])
+def test_a_deformable_convolution_moved_one_cell_is_a_plain_one_on_the_moved_map(kind):
+    torch.manual_seed(0)
+    layer = kind(4, 6, 3, dilation=2, groups=2, deform_groups=2, bias=False)
+    x, offsets = torch.randn(2, 4, 9, 10), torch.zeros(2, 36, 5, 6)
+    offsets[:, 1::2] = 1  # To the right.
+    halves = [torch.full((2, 18, 5, 6), 0.5)] if kind is ops.ModulatedDeformConv2d else []
+    moved = torch.nn.functional.pad(x, (-1, 1)) / (1 + len(halves))
+    expected = torch.nn.functional.conv2d(moved, layer.weight, dilation=2, groups=2)
+    torch.testing.assert_close(layer(x, offsets, *halves), expected)
+
+
 def test_any_other_operator_names_itself():
     with pytest.raises(NotImplementedError, match="nms_match"):
         ops.nms_match(torch.tensor([[0.0, 0, 1, 1, 1]]), 0.5)

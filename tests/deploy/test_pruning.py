@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn.functional import unfold
 
 from sar_aircraft import Detector
-from sar_aircraft.apis import load_config
+from sar_aircraft.apis import load_config, prepare_config
 from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.deploy.pruning import run as pruning
 from sar_aircraft.deploy.pruning.channels import Pruner, kept_width, losses_after
@@ -120,6 +120,14 @@ def test_the_exported_form_of_an_anchor_head_gives_mmdets_boxes(config):
         assert (scores[same, label] - score).abs().min() < 1e-5
 
 
+def test_ssd_with_fitted_anchors_takes_a_small_image(scenes):
+    description = prepare_config(SSD, scenes).model
+    with torch.device("meta"):
+        model = build_model(description, SSD).eval()
+        scores, _ = DenseDetector(model)(torch.zeros(1, 160, 160, 3, dtype=torch.uint8))
+    assert scores.shape[1] == 8732  # The SSD paper's number of boxes at 300 px.
+
+
 def prune(learnt, folder, *flags, model=None):
     model = model or learnt / "best.pth"
     return run("prune", learnt / "config.py", model, "--work-dir", folder, *flags)
@@ -220,6 +228,8 @@ def test_a_description_cannot_remove_more_than_a_layer_has(learnt, tmp_path, cap
 def test_ssd_is_pruned_fine_tuned_and_exported(scenes, tmp_path, monkeypatch):
     description, model, _ = network(SSD)
     description["data_preprocessor"]["bgr_to_rgb"] = False
+    sizes = [12.0, 20, 36, 60, 100, 180, 300]  # As training leaves its anchors.
+    description["bbox_head"]["anchor_generator"].update(min_sizes=sizes[:-1], max_sizes=sizes[1:])
     classes = read_labels(scenes).classes(load_config(SSD).data.classes)
     coverage, model_input = Coverage(1.0, 128, 60.0, None), ModelInput(3, scale=1.0)
     meta = describe(classes, description, model_input, coverage, 0, {}) | {"threshold": 0.3}

@@ -105,7 +105,7 @@ def test_the_screen_is_exported_and_passes_what_the_detector_finds(learnt, backe
 @pytest.mark.parametrize(
     ("model", "backend", "device", "expected"),
     [
-        ("ship", "auto", "auto", (".pth", "cuda")),
+        ("ship", "auto", "auto", (".onnx", "cpu")),
         ("ship", "auto", "cpu", (".onnx", "cpu")),
         ("ship", "openvino", "auto", (".onnx", "cpu")),
         ("ship", "torch", "auto", (".pth", "cpu")),
@@ -113,10 +113,10 @@ def test_the_screen_is_exported_and_passes_what_the_detector_finds(learnt, backe
         (find_model("ship", exported=True), "auto", "auto", (".onnx", "cpu")),
     ],
 )
-def test_beside_a_gpu_a_model_runs_on_it_where_it_can(
+def test_beside_a_gpu_a_model_starts_on_it_only_if_asked(
     model, backend, device, expected, monkeypatch
 ):
-    monkeypatch.setattr(backends, "_has_cuda", lambda: True)
+    monkeypatch.setattr(backends, "_working_gpu", lambda: "cuda:0")
     opened = backends.open_either(
         model,
         backend,
@@ -125,6 +125,21 @@ def test_beside_a_gpu_a_model_runs_on_it_where_it_can(
         device=device,
     )
     assert opened == expected
+
+
+@pytest.mark.parametrize(("gpu", "then"), [("cpu", "torch"), (None, "openvino")])
+def test_auto_hands_over_to_a_working_gpu_once_the_work_repays_it(gpu, then, monkeypatch):
+    asked = []
+    monkeypatch.setattr(backends, "_working_gpu", lambda: asked.append(gpu) or gpu)
+    tile = np.zeros((64, 64, 1), np.uint8)
+    size = Detector.load("ship").metadata.size
+    one_tile = size["gflops"] * (64 / size["gflops_input_size"]) ** 2
+    monkeypatch.setattr("sar_aircraft.inference.handover.GFLOPS_ON_THE_CPU", 1.5 * one_tile)
+    backend, names = Detector.load("ship").backend, []
+    for _ in range(4):
+        assert len(backend(tile, 0)) == 64
+        names.append(backend.name)
+    assert (names, asked) == (["openvino", "openvino", then, then], [gpu])
 
 
 @pytest.mark.parametrize(

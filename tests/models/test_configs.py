@@ -1,13 +1,19 @@
+import numpy as np
 import pytest
 import torch
+from builders import scene_set, train
 from mmengine import DefaultScope
 from mmengine.optim import build_optim_wrapper
+from mmengine.runner import Runner
 from torch import nn
 
 from sar_aircraft import models
 from sar_aircraft.apis import load_config, prepare_config
 from sar_aircraft.apis.fitting import fit_parts_together
 from sar_aircraft.compat.config_paths import bundled_configs
+from sar_aircraft.datasets.labels import LabelledObject
+from sar_aircraft.engine.checkpoint import read_plain
+from sar_aircraft.errors import UserError
 from sar_aircraft.models.description import build_model, count_gflops
 from sar_aircraft.models.layers.attention import Gate
 
@@ -135,3 +141,52 @@ def test_a_stock_backbone_takes_the_channels_that_it_is_fitted_to(name, scenes):
         backbone = build_model(cfg.model, name).backbone
     first = next(module for module in backbone.modules() if isinstance(module, nn.Conv2d))
     assert first.in_channels == cfg.model_input.channels
+
+
+@pytest.mark.parametrize("name", ["swin_t", "dinov2_s"])
+def test_a_transformer_gives_maps_at_strides_8_and_16_for_any_size(name):
+    with torch.device("meta"):
+        cfg, model = model_of(f"fast/{name}.py")
+        for height, width in ((64, 64), (96, 352)):
+            levels = model.backbone(torch.zeros(2, 1, height, width))
+            pairs = zip(cfg.model.neck.in_channels, (8, 16), strict=True)
+            assert [each.shape for each in levels] == [
+                (2, c, height // s, width // s) for c, s in pairs
+            ]
+
+
+def test_timm_s_options_cannot_name_a_file():
+    with pytest.raises(UserError, match="checkpoint_path"):
+        model_of("fast/swin_t.py", **{"model.backbone.options.checkpoint_path": "weights.pth"})
+
+
+def test_tood_trains_with_both_assigners_and_is_scored(scenes, tmp_path):
+    small = (
+        *("model.backbone.model_name=test_resnet", "model.backbone.pretrained=False"),
+        *("model.neck.in_channels=[32,48,192,96]", "model.neck.out_channels=64"),
+        *("model.bbox_head.in_channels=64", "model.bbox_head.feat_channels=64"),
+        *("model.bbox_head.stacked_convs=2", "train_dataloader.batch_size=2"),
+        *("train_dataloader.dataset.epoch_views=10", "train_dataloader.dataset.canvas=160"),
+    )
+    assert train("fast/tood_r50.py", scenes, tmp_path, *small, epochs=2) == 0
+    assert "val/mAP50" in next(tmp_path.glob("*/*.log")).read_text()
+    weights = read_plain(tmp_path / "best.pth")["state_dict"]
+    assert weights["bbox_head.reg_offset_module.2.bias"].any()  # It starts at zero.
+
+
+def test_each_sample_of_the_one_scene_recipe_shows_one_image(tmp_path):
+    """Each image is one flat grey, so a second crop on a canvas would show."""
+    scenes = {
+        str(n): (np.full((400, 400), 20 * n, np.uint8), [LabelledObject("a", (180, 180, 210, 210))])
+        for n in range(1, 9)
+    }
+    cfg = load_config(
+        "ablation/8_improved.py", {"data.hold_out": False}, "_base_/one_scene_recipe.py"
+    )
+    cfg = prepare_config(cfg, scene_set(tmp_path / "set", scenes), work_dir=tmp_path)
+    with DefaultScope.overwrite_default_scope("mmyolo"):
+        loader = Runner.build_dataloader(cfg.train_dataloader, seed=0)
+    canvases = next(iter(loader))["inputs"].flatten(1)
+    assert len(loader) == 500
+    assert len({*canvases[:, 0].tolist()}) > 4
+    assert (canvases == canvases.median(1, keepdim=True).values).float().mean(1).min() > 0.98

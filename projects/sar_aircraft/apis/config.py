@@ -10,14 +10,10 @@ from mmengine import Config
 import sar_aircraft.registry  # noqa: F401
 from sar_aircraft.apis.config_changes import SETTINGS, note_change, noting_changes
 from sar_aircraft.apis.dataset_keys import names_own_files, take_dataset_keys
-from sar_aircraft.apis.stock import (
-    adapt_stock_model,
-    adapt_stock_recipe,
-    is_stock_recipe,
-    type_name,
-)
+from sar_aircraft.apis.stock import adapt_stock_model, adapt_stock_recipe, is_stock_recipe
 from sar_aircraft.compat.config_paths import PREFIX
 from sar_aircraft.engine.config import config_from, import_custom_modules, read_config
+from sar_aircraft.engine.pipelines import type_name
 from sar_aircraft.errors import UserError
 from sar_aircraft.models.description import nested_dicts
 

@@ -10,19 +10,15 @@ from mmengine.registry import DATASETS
 from sar_aircraft.apis.config import set_fitted
 from sar_aircraft.apis.data_sets import DataSet
 from sar_aircraft.apis.fitting import takes_stacked_batches
-from sar_aircraft.apis.stock import innermost_dataset, type_name
 from sar_aircraft.datasets.packed_crops import PackedCrops
 from sar_aircraft.datasets.splits import Split
 from sar_aircraft.datasets.whole_images import WholeImages
 from sar_aircraft.engine.device import usable_cores
+from sar_aircraft.engine.pipelines import innermost_dataset, own_steps, type_name
 from sar_aircraft.errors import UserError
 from sar_aircraft.models.description import TEST_STEPS, nested_dicts, overview_from
 
 _PLAIN_SAMPLERS = ("DefaultSampler", "InfiniteSampler", "SeededSampler")
-_USUAL_TEST_STEPS = (
-    *("LoadImageFromFile", "LoadScene", "Letterbox"),
-    *("LoadAnnotations", "PackDetInputs"),
-)
 _PIXEL_KEYS = (
     "scale",
     "scales",
@@ -97,14 +93,14 @@ def complete_eval_loader(cfg: Config, name: str, images: Sequence[dict[str, Any]
     steps = loader.dataset.pipeline
     names = [*map(type_name, steps)]
     # A scan in tiles, as `detect` makes, would pass over the config's own steps.
-    if own_steps := [step for step in names if step not in _USUAL_TEST_STEPS]:
+    if own := own_steps(steps):
         if overview_from(cfg.model):
             raise UserError(
                 f"{cfg.filename}: a model with overview_from is tested as `detect` runs it, "
-                f"without {own_steps[0]}. Remove one of the two."
+                f"without {own[0]}. Remove one of the two."
             )
-        cfg.model.test_cfg[TEST_STEPS] = own_steps
-    loader.dataset.update(test_mode=True, leave_large=not own_steps)
+        cfg.model.test_cfg[TEST_STEPS] = own
+    loader.dataset.update(test_mode=True, leave_large=not own)
     if "LoadAnnotations" not in names:  # Only metrics other than ours read these boxes.
         steps.insert(-1, {"type": "mmdet.LoadAnnotations", "with_bbox": True})
     if "LoadImageFromFile" not in names:  # mmdet's inferencers look for this step.

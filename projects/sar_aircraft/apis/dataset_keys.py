@@ -11,9 +11,9 @@ from typing import Any
 from mmengine import Config
 
 from sar_aircraft.apis.config_changes import note_change
-from sar_aircraft.apis.stock import innermost_dataset, type_name
 from sar_aircraft.datasets.class_names import canonical_name
 from sar_aircraft.datasets.labels import SPLITS
+from sar_aircraft.engine.pipelines import innermost_dataset, type_name
 from sar_aircraft.errors import UserError
 from sar_aircraft.models.known_types import registered_class
 

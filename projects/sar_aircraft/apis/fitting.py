@@ -12,7 +12,6 @@ from mmyolo.models import YOLOv5DetDataPreprocessor, YOLOv5Head
 
 from sar_aircraft.apis.config import set_fitted
 from sar_aircraft.apis.data_sets import DataSet
-from sar_aircraft.apis.stock import type_name
 from sar_aircraft.datasets.image_set import labels_at
 from sar_aircraft.datasets.labels import LabelSet, Sample
 from sar_aircraft.datasets.simulated_images import SIMULATED_CLASSES
@@ -24,6 +23,7 @@ from sar_aircraft.datasets.statistics import (
     object_sizes,
 )
 from sar_aircraft.engine.checkpoint import Checkpoint, read_plain
+from sar_aircraft.engine.pipelines import type_name
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.model_input import ModelInput

@@ -11,9 +11,9 @@ from mmengine.device import get_device
 
 from sar_aircraft.apis.config import set_fitted
 from sar_aircraft.apis.config_changes import note_change
-from sar_aircraft.apis.stock import type_name
 from sar_aircraft.engine.hooks.schedule import LONGEST_WARMUP
 from sar_aircraft.engine.optimizers.bfloat16 import has_fast_bfloat16
+from sar_aircraft.engine.pipelines import type_name
 from sar_aircraft.errors import UserError, building
 from sar_aircraft.models.dense_heads.single_map import SingleMapHead
 from sar_aircraft.models.description import is_recognizer, nested_dicts

@@ -14,34 +14,24 @@ from mmyolo.models import YOLOv5Head
 
 from sar_aircraft.apis.config_changes import note_change
 from sar_aircraft.engine.config import read_config
+from sar_aircraft.engine.pipelines import (
+    READING_STEPS,
+    RESIZING_STEPS,
+    USUAL_SIZE,
+    innermost_dataset,
+    input_size,
+    type_name,
+)
 from sar_aircraft.errors import UserError
 from sar_aircraft.models.description import nested_dicts
 from sar_aircraft.models.known_types import registered_class
 
-_COCO_CLASSES, _USUAL_SIZE = 80, 640
+_COCO_CLASSES = 80
 _HSV_STEPS = ("YOLOv5HSVRandomAug", "YOLOXHSVRandomAug")
 _MMYOLO_ALBU = [{"type": name, "p": 0.01} for name in ("Blur", "MedianBlur", "ToGray", "CLAHE")]
-_RESIZING_STEPS = (
-    *("Resize", "YOLOv5KeepRatioResize", "LetterResize", "FixScaleResize", "FixShapeResize"),
-    *("ResizeShortestEdge", "Pad", "RandomCenterCropPad"),
-)
-_READING_STEPS = ("LoadImageFromFile", "LoadAnnotations", "PackDetInputs")
 _SIZE_KEYS = ("scale", "scales", "img_scale", "target_size")
 _STOCK_CONSTRUCTORS = ("YOLOv5OptimizerConstructor", "YOLOv7OptimWrapperConstructor")
 _DATA_KEYS = ("data_root", "tta_model", "tta_pipeline", "test_pipeline", "train_pipeline")
-
-
-def type_name(entry: Any) -> str:
-    """The type of a config entry, without its scope."""
-    return str((entry or {}).get("type")).rpartition(".")[2]
-
-
-def innermost_dataset(dataloader: Any) -> Any:
-    """The entry of the data set that a loader reads, inside wrappers such as `RepeatDataset`."""
-    entry = dataloader["dataset"]
-    if "datasets" in entry:
-        raise UserError("A ConcatDataset cannot be fitted to --data. Give one data set.")
-    return innermost_dataset(entry) if "dataset" in entry else entry
 
 
 def is_stock_recipe(cfg: Config) -> bool:
@@ -58,17 +48,17 @@ def adapt_stock_model(cfg: Config) -> None:
     head = model.get("bbox_head")
     if registered_class(head) is YOLOv5Head and "img_scale" in cfg:
         # With the classes and the size that the config states, these give its own weights again.
-        size = _input_size(cfg) if cfg.get("train_dataloader") else cfg.img_scale[0]
+        size = input_size(cfg) if cfg.get("train_dataloader") else cfg.img_scale[0]
         head.type = "BalancedYOLOv5Head"
         head.loss_cls.loss_weight *= _COCO_CLASSES / head.head_module.num_classes
-        head.loss_obj.loss_weight *= (_USUAL_SIZE / size) ** 2
+        head.loss_obj.loss_weight *= (USUAL_SIZE / size) ** 2
         model.test_cfg.setdefault("box_voting", False)
 
 
 def adapt_stock_recipe(cfg: Config) -> None:
     ours = read_config("_base_/paper_recipe.py")
     dataset = innermost_dataset(cfg.train_dataloader)
-    size = _input_size(cfg)
+    size = input_size(cfg)
     cfg.data = ours.data.to_dict() | dict(cfg.get("data") or {})
     cfg.model_input = ours.model_input.to_dict() | {"size": size} | dict(cfg.get("model_input", {}))
     cfg.pipeline_size = size
@@ -97,22 +87,13 @@ def _test_steps(cfg: Config, steps: Any) -> list[Any]:
     # A head such as SSD's needs a whole square of the size that it was built for.
     square = any("input_size" in part for part in nested_dicts(cfg.model))
     letterbox = {"type": "Letterbox", "square": square}
-    kept = [step for step in steps if type_name(step) not in _READING_STEPS]
-    resizing = [step for step in kept if type_name(step) in (*_RESIZING_STEPS, "Letterbox")]
+    kept = [step for step in steps if type_name(step) not in READING_STEPS]
+    resizing = [step for step in kept if type_name(step) in RESIZING_STEPS]
     at = kept.index(resizing[0]) if resizing else len(kept)
     after = [step for step in kept[at:] if step not in resizing]
     if replaced := " and ".join(type_name(step) for step in resizing if step != letterbox):
         note_change(cfg, f"Images are tested one by one, with Letterbox in place of {replaced}")
     return [{"type": "LoadScene"}, *kept[:at], letterbox, *after, {"type": "mmdet.PackDetInputs"}]
-
-
-def _input_size(cfg: Config) -> int:
-    """The shorter limit of the test pipeline's resizing, which is what a square image gets."""
-    loader = cfg.get("test_dataloader") or cfg.get("val_dataloader") or cfg.train_dataloader
-    scales = [step["scale"] for step in nested_dicts(loader["dataset"]) if step.get("scale")]
-    if not scales:
-        return _USUAL_SIZE
-    return scales[-1] if isinstance(scales[-1], int) else min(scales[-1])
 
 
 def _adapted_steps(steps: Any) -> Any:

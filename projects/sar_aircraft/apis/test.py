@@ -20,14 +20,17 @@ from sar_aircraft.apis.typed_detection import TypedDetector
 from sar_aircraft.datasets.audit.findings import seen_regions
 from sar_aircraft.datasets.image_set import reading_once
 from sar_aircraft.datasets.labels import Sample
-from sar_aircraft.datasets.splits import Split, narrowed, split_to_score
+from sar_aircraft.datasets.splits import Split, given_splits, narrowed, split_to_score
 from sar_aircraft.engine.checkpoint import OFFSET_KEY, Checkpoint
+from sar_aircraft.engine.config import config_from
 from sar_aircraft.engine.device import reporting_out_of_memory, using_device
 from sar_aircraft.engine.distributed import join_processes
+from sar_aircraft.engine.stock_checkpoint import is_stock, read_checkpoint
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.pictures import save_pictures
 from sar_aircraft.evaluation.report import METRICS_FILE, Report, SetReports, Unscored
 from sar_aircraft.evaluation.results import coco_results, write_types
+from sar_aircraft.inference.augmented import ZOOMS
 from sar_aircraft.models.description import build_model, is_recognizer, is_rotated, unwrapped
 from sar_aircraft.outputs import require_replaceable, write_output
 from sar_aircraft.recognition.recognizer import Recognizer
@@ -48,6 +51,7 @@ def evaluate(
     show_dir: Path | None = None,
     only: Path | None = None,
     audit: bool = True,
+    tta: bool = False,
     recognizer: Recognizer | None = None,
     launcher: str = "none",
     device: str = "auto",
@@ -67,21 +71,28 @@ def evaluate(
         show_dir: Draw every image, into this folder.
         only: A file that lists the images to score.
         audit: Also score the objects that training images show, and the others, apart.
+        tta: Search each image at three sizes, with and without a flip, and fuse the boxes.
         recognizer: Gives each box its type. The detector's own classes then do not matter.
         launcher: mmengine's, for testing in several processes.
         device: `cpu`, `cuda`, `cuda:N` or `mps`. Defaults to `auto`: CUDA if any, else the CPU.
     """
-    if is_recognizer(cfg.model) and (out or show_dir or recognizer):
+    if is_recognizer(cfg.model) and (out or show_dir or recognizer or tta):
         raise UserError(
-            "--out, --show-dir and --recognizer are for detectors. Use `sar-aircraft recognize`."
+            "--out, --show-dir, --tta and --recognizer are for detectors. Use "
+            "`sar-aircraft recognize`."
         )
     if recognizer and launcher != "none":
         raise UserError("--recognizer runs in one process. Give no --launcher.")
+    if tta:
+        loop = {**(cfg.get("test_cfg") or {}), "tta": True}
+        cfg = config_from(cfg.to_dict() | {"test_cfg": loop}, cfg.filename)
+    if recognizer and (cfg.get("test_cfg") or {}).get("tta"):
+        raise UserError("--recognizer scores what `detect` reports, which has no --tta.")
     if out and out.suffix.lower() != ".json":
         raise UserError(f"{out}: detections are written as COCO results; expected a .json name.")
     if out:
         require_replaceable(out, overwrite=overwrite)
-    checkpoint = Checkpoint.read(model)
+    checkpoint = read_checkpoint(model, cfg)
     with using_device(device, launcher), reading_once():
         join_processes(launcher)
         fitted, sets = _read_sets(cfg, checkpoint, options, own_classes=not recognizer)
@@ -159,6 +170,8 @@ def _read_sets(
         needed = each.labels.classes_seen() - {*(cfg.data.get("coarse") or ())}
         checkpoint.require_classes(needed, each.labels.root)
     fitted = fitted_to(cfg, checkpoint, options)
+    if is_stock(checkpoint):  # A split that we drew now would hold images that it has learnt.
+        return fitted, [replace(each, splits=given_splits(each.labels)) for each in sets]
     seed = fitted.data.split_seed
     return fitted, [replace(s, splits=checkpoint.splits_of(s.labels, seed)) for s in sets]
 
@@ -212,6 +225,11 @@ def _test_detector(
     data, notes = _with_offset(data, checkpoint)
     if is_rotated(cfg.model) and not data.rotated:
         notes += ("The labels are upright, so the envelopes of the rotated boxes are scored.",)
+    if is_stock(checkpoint):
+        notes += (checkpoint.content["meta"]["notice"],)
+    if (cfg.get("test_cfg") or {}).get("tta"):
+        zooms = ", ".join(f"{zoom:g}" for zoom in sorted(ZOOMS))
+        notes += (f"TTA, in place of any tta_pipeline: zooms of {zooms}, each also flipped.",)
     if typed:
         report, images = typed.report_on(data, split, seen)
     else:

@@ -87,7 +87,7 @@ def add_device_argument(parser: argparse.ArgumentParser) -> None:
         default="auto",
         type=str.lower,
         metavar="D",
-        help="cpu, cuda, cuda:N or mps; default: a CUDA GPU if there is one, and else the CPU",
+        help="cpu, cuda, cuda:N or mps; default: a CUDA GPU if one works and is quicker",
     )
 
 
@@ -95,7 +95,7 @@ def add_vouching_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--config",
         metavar="FILE",
-        help="the checkpoint's config, if its model has your own modules; the config is run",
+        help="the config of a stock checkpoint, or of one with your own modules; it is run",
     )
 
 

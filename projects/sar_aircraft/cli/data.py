@@ -4,7 +4,13 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sar_aircraft.cli.arguments import Commands, add_values_argument
+from sar_aircraft.cli.arguments import (
+    Commands,
+    add_config_arguments,
+    add_values_argument,
+    config_for_run,
+    require_positive,
+)
 from sar_aircraft.cli.io_arguments import add_bands_argument
 from sar_aircraft.errors import UserError
 
@@ -16,7 +22,7 @@ _FORMATS = ("voc", "gaofen", "yolo", "yolo-obb", "coco", "dota", "folders")
 
 def add_parser(commands: Commands) -> None:
     actions = commands.add_parser(
-        "data", help="check, audit, split, convert and make data sets"
+        "data", help="check, audit, browse, split, convert and make data sets"
     ).add_subparsers(required=True, metavar="ACTION")
 
     def add(name: str, text: str) -> argparse.ArgumentParser:
@@ -33,6 +39,15 @@ def add_parser(commands: Commands) -> None:
         parser.add_argument("--work-dir", type=Path, metavar="DIR", help="where pictures go")
         add_bands_argument(parser)
         parser.set_defaults(run=run)
+
+    parser = actions.add_parser("browse", help="draw training samples as the network gets them")
+    parser.add_argument("config", help="a config file, or a bundled one such as fast/compact.py")
+    add_config_arguments(parser, several_sets=True)
+    add_bands_argument(parser)
+    parser.add_argument("--recipe", metavar="CONFIG", help="take all but the model from this one")
+    parser.add_argument("--count", type=int, default=24, help="the number of samples (24)")
+    parser.add_argument("--work-dir", type=Path, metavar="DIR", help="where pictures go")
+    parser.set_defaults(run=browse)
 
     parser = add("split", "write a set anew, with repeats on one side and classes balanced")
     _add_output_arguments(parser, needs_format=False)
@@ -86,11 +101,13 @@ def _inspected(args: argparse.Namespace) -> "LabelSet":
 
 
 def _picture_folder(args: argparse.Namespace, labels: "LabelSet") -> Path | None:
-    if args.work_dir or args.json:
-        return args.work_dir
-    folder = Path("work_dirs", "data", labels.root.name)
+    return args.work_dir if args.work_dir or args.json else _usual_folder(labels.root)
+
+
+def _usual_folder(root: Path) -> Path:
+    folder = Path("work_dirs", "data", root.name)
     # Pictures inside the set would be read as its images the next time; hidden ones are not.
-    return Path(".sar-aircraft") if folder.resolve().is_relative_to(labels.root) else folder
+    return Path(".sar-aircraft") if folder.resolve().is_relative_to(root) else folder
 
 
 def _print_notes(labels: "LabelSet") -> None:
@@ -132,6 +149,17 @@ def audit(args: argparse.Namespace) -> None:
     if folder := _picture_folder(args, labels):
         data_reports.save_audit_evidence(found, labels, folder)
         print(f"The evidence: {folder}", file=sys.stderr if args.json else None)
+
+
+def browse(args: argparse.Namespace) -> None:
+    require_positive(args, "count")
+    from sar_aircraft.apis.browse import browse as draw_samples
+    from sar_aircraft.apis.data_sets import roots_of
+
+    cfg = config_for_run(args)
+    folder = args.work_dir or _usual_folder(Path(roots_of(cfg)[0]).resolve())
+    for sheet in draw_samples(cfg, folder, args.count):
+        print(f"Wrote {sheet}")
 
 
 def split(args: argparse.Namespace) -> None:

@@ -16,7 +16,7 @@ from sar_aircraft.errors import UserError
 def add_parser(commands: Commands) -> None:
     parser = commands.add_parser("test", help="score a checkpoint, with curves and pictures")
     add_run_arguments(parser)
-    parser.add_argument("checkpoint", help="a checkpoint, or a shipped model such as ship")
+    parser.add_argument("checkpoint", help="ours, mmdet's or mmyolo's, or a shipped model's name")
     parser.add_argument(
         "--split", choices=["train", "val", "test"], help="default: test, or val if there is none"
     )
@@ -26,6 +26,9 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument("--show-dir", type=Path, metavar="DIR", help="draw every image, into DIR")
     parser.add_argument(
         "--no-audit", action="store_true", help="skip the scores on seen and unseen objects"
+    )
+    parser.add_argument(
+        "--tta", action="store_true", help="fuse the boxes of three sizes, each also flipped"
     )
     parser.add_argument(
         "--recognizer", metavar="MODEL", help="score the boxes with the types that it gives them"
@@ -49,6 +52,7 @@ def run(args: argparse.Namespace) -> None:
         show_dir=args.show_dir,
         only=args.only,
         audit=not args.no_audit,
+        tta=args.tta,
         recognizer=load_recognizer(args.recognizer, args) if args.recognizer else None,
         launcher=args.launcher,
         device=args.device,

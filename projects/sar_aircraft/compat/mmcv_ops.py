@@ -24,7 +24,7 @@ class _Extension(ModuleType):
         def missing(*_args: Any, **_kwargs: Any) -> NoReturn:
             raise NotImplementedError(
                 f"The operator `{name}` needs a compiled mmcv; sar-aircraft supplies only "
-                "NMS, Soft-NMS, RoIAlign and the focal loss."
+                "NMS, Soft-NMS, RoIAlign, deformable convolution and the focal loss."
             )
 
         return missing
@@ -81,6 +81,27 @@ def _roi_align(
     return pooled.to(features.dtype)
 
 
+def _modulated_deform_conv2d(
+    features: Tensor,
+    offset: Tensor,
+    mask: Tensor | None,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    *_groups: Any,
+) -> Tensor:
+    """torchvision reads the numbers of groups from the shapes."""
+    return torchvision.ops.deform_conv2d(
+        features, offset, weight, bias, stride, padding, dilation, mask
+    )
+
+
+def _deform_conv2d(features: Tensor, offset: Tensor, weight: Tensor, *geometry: Any) -> Tensor:
+    return _modulated_deform_conv2d(features, offset, None, weight, None, *geometry)
+
+
 def _sigmoid_focal_loss(
     logits: Tensor,
     labels: Tensor,
@@ -104,9 +125,11 @@ def install() -> None:
     extension = _Extension(_EXTENSION)
     extension.__spec__ = importlib.machinery.ModuleSpec(_EXTENSION, None)
     sys.modules[_EXTENSION] = extension
-    # These two are replaced whole, so that torchvision supplies their gradients too.
+    # These are replaced whole, so that torchvision supplies their gradients too.
     for module, name, function in (
         ("roi_align", "roi_align", _roi_align),
+        ("deform_conv", "deform_conv2d", _deform_conv2d),
+        ("modulated_deform_conv", "modulated_deform_conv2d", _modulated_deform_conv2d),
         ("focal_loss", "sigmoid_focal_loss", _sigmoid_focal_loss),
     ):
         setattr(importlib.import_module(f"mmcv.ops.{module}"), name, function)

@@ -63,6 +63,21 @@ def own_splits(labels: LabelSet) -> dict[str, list[Sample]]:
     return {name: samples for name, samples in splits.items() if samples}
 
 
+def given_splits(labels: LabelSet) -> dict[str, Split]:
+    """The set's own splits, once they are checked."""
+    if twice := listed_twice(labels):
+        raise UserError(f"{twice[0]} ({len(twice)} such images)")
+    require_reviewed(labels)
+    chosen = labels.origins if isinstance(labels, SelectedLabels) else {}
+    given = {
+        name: Split(name, chosen.get(name, _OWN), samples)
+        for name, samples in own_splits(labels).items()
+    }
+    if not given:
+        raise UserError(f"{labels.root}: no image of its splits has any reviewed ground.")
+    return given
+
+
 def training_pool(labels: LabelSet) -> list[Sample]:
     """The images that missing splits are drawn from."""
     return sorted(reviewed_only(labels.splits.get("train", ())), key=lambda sample: sample.name)
@@ -85,16 +100,7 @@ def make_splits(
         split_new: Share out what was added since. Otherwise the same ground is scored as before.
         bands: The bands by which repeated images are found.
     """
-    if twice := listed_twice(labels):
-        raise UserError(f"{twice[0]} ({len(twice)} such images)")
-    require_reviewed(labels)
-    chosen = labels.origins if isinstance(labels, SelectedLabels) else {}
-    given = {
-        name: Split(name, chosen.get(name, _OWN), samples)
-        for name, samples in own_splits(labels).items()
-    }
-    if not given:
-        raise UserError(f"{labels.root}: no image of its splits has any reviewed ground.")
+    given = given_splits(labels)
     if "train" not in given or "val" in given:
         return given
     pool, remembered = training_pool(labels), remembered or {}
@@ -314,7 +320,7 @@ def split_to_score(splits: Mapping[str, Split], wanted: str | None) -> Split:
         if splits["val"].origin != _OWN and not splits["val"].is_drawn:
             origin = f"{splits['val'].origin}; {origin}"
         return Split("val", origin, splits["val"].samples)
-    origin = "too few distinct images to hold any out: these scores say nothing about unseen data"
+    origin = "none is held out: if trained on, these images say nothing about unseen data"
     return Split("train", origin, splits["train"].samples)
 
 

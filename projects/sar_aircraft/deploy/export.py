@@ -11,7 +11,8 @@ from sar_aircraft.datasets.simulator import simulate_scene
 from sar_aircraft.datasets.splits import Split
 from sar_aircraft.deploy.measures import SCORED_FROM, held_out_splits, scores_of
 from sar_aircraft.deploy.quantize import calibration_tiles, quantize
-from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.engine.config import read_config
+from sar_aircraft.engine.stock_checkpoint import read_checkpoint
 from sar_aircraft.errors import UserError
 from sar_aircraft.inference.backends import ExportedBackend
 from sar_aircraft.inference.detector import Detector
@@ -56,14 +57,14 @@ def export(
     if path.suffix.lower() == ".onnx":
         raise UserError(f"{path}: is exported already. Give its checkpoint.")
     require_replaceable(out, overwrite=overwrite)
-    checkpoint, vouched = Checkpoint.read(path), types_named_in(config)
+    checkpoint = read_checkpoint(path, read_config(config) if config else None)
     if is_recognizer(checkpoint.model):
         if int8_data:
             raise UserError(f"{path}: is a recogniser, which is exported in float only.")
         with write_output(out, overwrite=overwrite) as scratch:
-            scratch.write_bytes(_exported_recognizer(path, vouched))
+            scratch.write_bytes(_exported_recognizer(path, types_named_in(config)))
         return None
-    reference = TorchBackend(path, "cpu", vouched)
+    reference = TorchBackend(path, "cpu", config)
     content = reference.to_onnx()
     engine = ExportedBackend(OpenVino(content))
     _check_agreement(reference, engine, path)

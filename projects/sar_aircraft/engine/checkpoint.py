@@ -59,7 +59,10 @@ class Checkpoint:
     @classmethod
     def read(cls, model: str | Path) -> "Checkpoint":
         path = find_model(model)
-        content = read_plain(path)
+        return cls.of(read_plain(path), path)
+
+    @classmethod
+    def of(cls, content: dict[str, Any], path: Path) -> "Checkpoint":
         try:
             meta = content["meta"]
             if meta["sar_aircraft_format"] > FORMAT_VERSION:
@@ -81,7 +84,8 @@ class Checkpoint:
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(
                 f"{path}: not written by sar-aircraft, so its classes and input are unknown. "
-                "To start training from its weights, use --from."
+                "If mmdet or mmyolo wrote it, give its config with --config. To start training "
+                "from its weights, use --from."
             ) from error
 
     def load_weights(self, model: nn.Module) -> None:
@@ -89,7 +93,7 @@ class Checkpoint:
             model.load_state_dict(self.content["state_dict"])
         except (KeyError, RuntimeError) as error:
             raise UserError(
-                f"{self.path}: its weights do not fit the model it describes."
+                f"{self.path}: its weights do not fit the model that it or its config describes."
             ) from error
 
     @property
@@ -184,11 +188,8 @@ def describe(
 
 def transferable_weights(
     offered: Mapping[str, Any], model: nn.Module, source: object
-) -> tuple[dict[str, Tensor], float]:
-    """The weights of another model that fit `model`, whatever its classes or input channels.
-
-    Also gives the share of the model's weights that they make up.
-    """
+) -> dict[str, Tensor]:
+    """The weights of another model that fit `model` by name and shape, whatever its channels."""
     own = model.state_dict()
     first_conv = next(name for name, value in own.items() if value.ndim == 4)
     taken = {}
@@ -198,13 +199,11 @@ def transferable_weights(
                 candidate = _match_input_channels(candidate, value.shape[1])
             if candidate.shape == value.shape:
                 taken[name] = candidate
-    share = sum(value.numel() for value in taken.values()) / sum(v.numel() for v in own.values())
-    if share < 0.5:
+    if not any(value.ndim > 1 for value in taken.values()):
         raise UserError(
-            f"{source}: fits only {share:.0%} of this config's weights. "
-            "Use the config of the same network."
+            f"{source}: fits none of this config's layers. Use the config of the same network."
         )
-    return taken, share
+    return taken
 
 
 def _match_input_channels(weight: Tensor, channels: int) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +14,7 @@ from sar_aircraft.datasets.audit.links import Link
 from sar_aircraft.datasets.formats.output import is_quadrilateral
 from sar_aircraft.datasets.labels import Sample, box_corners
 from sar_aircraft.evaluation.figures import save, set_names, set_title
-from sar_aircraft.evaluation.plots import colour_of, draw_boxes
+from sar_aircraft.evaluation.plots import colour_of, corners_of_shapes, draw_boxes
 from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.model_input import open_grey
 from sar_aircraft.structures.boxes import box_sizes
@@ -58,6 +59,35 @@ def plot_contact_sheet(
     figure, panels = _panels(*_SHEET)
     for axes, index in zip(panels, evenly_spaced(len(samples), len(panels)), strict=False):
         _show(axes, samples[index], classes, samples[index].name, bands)
+    save(figure, path)
+
+
+class TrainingSample(NamedTuple):
+    """An image after augmentation, with the boxes to learn and those that the loss ignores."""
+
+    pixels: np.ndarray
+    shapes: np.ndarray
+    labels: np.ndarray
+    ignored: np.ndarray
+    title: str = ""
+
+
+def plot_training_samples(
+    samples: Sequence[TrainingSample], classes: Sequence[str], path: Path
+) -> None:
+    columns = min(len(samples), 4)
+    figure, panels = _panels(-(-len(samples) // columns), columns)
+    for axes, (pixels, shapes, labels, ignored, title) in zip(panels, samples, strict=False):
+        height, width = pixels.shape[:2]
+        # Some of mmyolo's steps leave their pixels as floats.
+        shown = pixels.clip(0, 255).astype(np.uint8)
+        axes.imshow(shown, "gray", vmin=0, vmax=255, extent=(0, width, height, 0))
+        axes.set_title(f"{title} {width} x {height} px".strip(), fontsize=9)
+        names = [classes[label] for label in labels]
+        draw_boxes(axes, corners_of_shapes(shapes), labels, names, _MOST_NAMED_BOXES)
+        for x1, y1, x2, y2 in ignored:
+            axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, color="w", ls=":"))
+    set_title(figure, "Training samples. The loss ignores the dotted boxes.")
     save(figure, path)
 
 

@@ -27,7 +27,10 @@ class ModelInput:
     """Window of the Lee filter; zero for none."""
     log_scale: bool = False
     gain: str = "scene"
-    """`scene` for one gain over a whole scene, or `local` for each pixel against its clutter."""
+    """`scene` for one gain over a whole scene, or `local` for each pixel against its clutter.
+
+    `none` leaves an 8-bit image as it is stored, and is like `scene` for any other.
+    """
 
     def __post_init__(self) -> None:
         if self.channels not in (1, 3):
@@ -47,8 +50,8 @@ class ModelInput:
             raise UserError(
                 f"model_input.despeckle={self.despeckle!r}: expected 0, or odd from 3 to 31."
             )
-        if self.gain not in ("scene", "local"):
-            raise UserError(f"model_input.gain={self.gain!r}: expected scene, local or auto.")
+        if self.gain not in ("scene", "local", "none"):
+            raise UserError(f"model_input.gain={self.gain!r}: expected scene, local, none or auto.")
         if self.gain == "local" and (self.channels == 3 or self.despeckle or self.log_scale):
             raise UserError(
                 "model_input.gain=local gives one channel of logarithms, so it does not go with "
@@ -57,7 +60,7 @@ class ModelInput:
 
     def cell(self, scale: float | None = None) -> int:
         """`Scene`'s, for a scene that is resized by `scale`. The default is the model's own."""
-        if self.gain == "scene":
+        if self.gain != "local":
             return 0
         return cell_for((scale or self.scale) if self.scale else 1)
 
@@ -97,6 +100,8 @@ class ModelInput:
                 f"{error} Say which, amplitude, power or db, with --values or, to train and test, "
                 "with --cfg-options data.pixel_values."
             ) from error
+        if self.gain == "none":
+            scene.keep_bytes()
         return _read_whole(scene, self.filtered)
 
     def resize(self, image: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeAlias
@@ -131,6 +132,12 @@ class Scene:
         if could_be_power and not self.cell and not stated_kind(self.raster.bands[self.bands[0]]):
             # Multi-look power cannot be told from amplitude by its statistics.
             self.values_text += " (if it is power, give --values power)"
+
+    def keep_bytes(self) -> None:
+        """Give 8-bit amplitude as it is stored, with no gain."""
+        is_amplitude = self.radiometry.white and self.radiometry.kind == "amplitude"
+        if is_amplitude and self._values(0, 0, 1, 1).dtype == np.uint8:
+            self.radiometry = replace(self.radiometry, white=255.0)
 
     def _adopt(self, pixels: np.ndarray, name: str, channels: int) -> None:
         """Take pixels that are under their scene's gain already."""

@@ -19,6 +19,7 @@ from platformdirs import user_cache_path
 from sar_aircraft import __version__, shipped
 from sar_aircraft.errors import UserError
 from sar_aircraft.inference.engines import Engine, OpenVino, engine_for
+from sar_aircraft.inference.handover import HandoverBackend
 from sar_aircraft.inference.metadata import (
     LARGE_TILE,
     NOT_EXPORTABLE,
@@ -78,14 +79,22 @@ def open_model(
         return metadata, ExportedBackend(engine(content), _exported_screen(content, engine))
 
     def on_torch(path: Path, device: str) -> tuple[ModelMetadata, Backend]:
-        from sar_aircraft.inference.torch_model import TorchBackend, types_named_in
+        from sar_aircraft.inference.torch_model import TorchBackend
 
-        direct = TorchBackend(path, device, types_named_in(config))
+        direct = TorchBackend(path, device, config)
         if config and backend != "auto" and (engine := engine_for(backend)):
             return exported(direct.to_onnx(), path, engine)
         return direct.metadata, direct
 
-    return open_either(model, backend, exported, on_torch, use_cache=not config, device=device)
+    def on_gpu() -> Backend | None:
+        gpu = _working_gpu()
+        return on_torch(shipped.find_model(model), gpu)[1] if gpu else None
+
+    metadata, opened = open_either(model, backend, exported, on_torch, not config, device)
+    has_checkpoint = shipped.find_model(model).suffix.lower() != ".onnx"
+    if backend == device == "auto" and has_checkpoint and isinstance(opened, ExportedBackend):
+        return metadata, HandoverBackend(opened, metadata, on_gpu)
+    return metadata, opened
 
 
 def _exported_screen(content: bytes, engine: Callable[[bytes], Engine]) -> Screen | None:
@@ -114,6 +123,7 @@ def open_either(
     """`use_cache` is off for a model with the user's own code, which may change unseen."""
     engine = engine_for(backend)
     is_exported = shipped.find_model(model).suffix.lower() == ".onnx"
+    may_choose = backend == device == "auto"
     device = _device_for(backend, device, is_exported=is_exported)
     engine = engine if device == "cpu" else None
     path = shipped.find_model(model, exported=bool(engine))
@@ -131,14 +141,13 @@ def open_either(
         else:
             return exported(content, path, engine)
     # What cannot be exported runs as it is. A checkpoint that is at fault says so here.
-    return on_torch(path, device)
+    return on_torch(path, (may_choose and _working_gpu()) or device)
 
 
 def _device_for(backend: str, device: str, *, is_exported: bool) -> str:
-    """By default, a CUDA GPU where there is one and the model can use it."""
+    """Where to start. A GPU takes seconds to start, in which a CPU searches a whole scene."""
     if device == "auto":
-        may_choose = backend == "auto" and not is_exported
-        return "cuda" if backend == "cuda" or (may_choose and _has_cuda()) else "cpu"
+        return "cuda" if backend == "cuda" else "cpu"
     if device != "cpu" and (is_exported or backend not in ("auto", "torch", "cuda")):
         raise UserError(
             f"--device {device}: exported models and their back ends run on the cpu only. For a "
@@ -178,10 +187,10 @@ def _exported_copy(checkpoint: Path) -> Path:
     return copy
 
 
-def _has_cuda() -> bool:
+def _working_gpu() -> str | None:
     # Importing torch takes seconds, so first look for a sign of a driver.
     if shutil.which("nvidia-smi") is None or find_spec("mmyolo") is None:
-        return False
-    import torch
+        return None
+    from sar_aircraft.engine.device import working_gpus
 
-    return torch.cuda.is_available()
+    return next((f"cuda:{index}" for index in working_gpus()), None)

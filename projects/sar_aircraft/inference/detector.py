@@ -62,8 +62,8 @@ class Detector:
             backend: `auto`, `openvino`, `onnxruntime`, `torch` or `cuda`.
             config: The checkpoint's config, if its model has your own modules. It is run, and it
                 vouches for the types that it names.
-            device: `cpu`, `cuda`, `cuda:N` or `mps`. `auto` takes a CUDA GPU where there is one,
-                unless the model is an exported file or a back end is named.
+            device: `cpu`, `cuda`, `cuda:N` or `mps`. `auto` moves to a CUDA GPU once the work
+                repays it, unless the model is an exported file or a back end is named.
         """
         metadata, opened = open_model(model, backend, config, device)
         if metadata.common_class:
@@ -112,6 +112,8 @@ class Detector:
         min_score, image = self._lowest(min_score), file_of(image)
         area, time = SearchArea.read(aoi, exclude), None if time is None else parse_time(time)
         scene, georeference, metres, ground = self._open(image, values, bands, area)
+        if self.metadata.model_input.gain == "none":
+            scene.keep_bytes()
         with scene:
             if not (scene.radiometry.white or allow_empty):
                 raise UserError(f"{scene.name}: has no valid pixel; all are zero, NaN or nodata.")

@@ -14,11 +14,14 @@ from mmengine.runner import TestLoop, ValLoop
 from sar_aircraft.evaluation.metric import to_detections
 from sar_aircraft.evaluation.scores import in_label_frame
 from sar_aircraft.imagery.coverage import Coverage
+from sar_aircraft.inference.augmented import AugmentedBackend
+from sar_aircraft.inference.backends import Backend
 from sar_aircraft.inference.detector import Detector
 from sar_aircraft.inference.torch_model import PredictBackend, metadata_of
 from sar_aircraft.models.dense_heads.single_map import SingleMapHead, to_instances
 from sar_aircraft.models.description import dense_head_of, nested_dicts, overview_from, unwrapped
 from sar_aircraft.structures.boxes import Detections
+from sar_aircraft.structures.calibration import calibrated
 
 _LARGEST_TILE = 1536
 
@@ -46,9 +49,10 @@ class _OffsetEvaluator(Evaluator):
 
 
 def _run_iter(loop: Any, stage: str, run_whole: Any, idx: int, data_batch: Any) -> None:
-    samples = data_batch["data_samples"]
+    samples, tta = data_batch["data_samples"], getattr(loop, "tta", False)
     is_large = any(sample.get("is_large") for sample in samples)
-    if not (is_large or overview_from(loop.runner.cfg.model)):
+    is_scanned = is_large or overview_from(loop.runner.cfg.model)
+    if not (is_scanned or tta):
         run_whole(idx, data_batch)
         return
     runner, dataset = loop.runner, loop.dataloader.dataset
@@ -58,8 +62,16 @@ def _run_iter(loop: Any, stage: str, run_whole: Any, idx: int, data_batch: Any) 
     coverage = Coverage(**runner.cfg.coverage)
     metadata = metadata_of(network, description, images.classes, images.model_input, coverage, 0)
     lowest = min(p.get("score_thr", 1) for p in nested_dicts(description.get("test_cfg")))
-    detector = Detector(metadata, PredictBackend(network))
-    for sample in samples:
+    backend: Backend = PredictBackend(network)
+    detector = Detector(metadata, AugmentedBackend(backend, metadata) if tta else backend)
+    for sample, pixels in zip(samples, data_batch["inputs"], strict=True):
+        if not is_scanned:
+            whole = detector.backend(pixels.movedim(0, 2).numpy(), lowest)
+            whole = calibrated(whole, metadata.calibration).scaled(
+                1 / np.array(sample.scale_factor)
+            )
+            sample.pred_instances = to_instances(whole.clipped(np.array(sample.ori_shape[::-1])))
+            continue
         images = dataset.sets[sample.set_position]
         found = detector.detect(
             sample.source,
@@ -90,9 +102,15 @@ class TiledValLoop(ValLoop):
 
 @LOOPS.register_module()
 class TiledTestLoop(TestLoop):
-    """`TestLoop`, with its arguments, for a `WholeImages` data set that leaves large images."""
+    """`TestLoop`, with its arguments, for a `WholeImages` data set that leaves large images.
 
-    def __init__(self, runner: Any, dataloader: Any, evaluator: Any, fp16: bool = False) -> None:
+    With `tta`, each image is searched in several views, as `AugmentedBackend` describes.
+    """
+
+    def __init__(
+        self, runner: Any, dataloader: Any, evaluator: Any, fp16: bool = False, tta: bool = False
+    ) -> None:
+        self.tta = tta
         super().__init__(runner, dataloader, evaluator, fp16)
         self.evaluator = _OffsetEvaluator(self)
 

@@ -2,17 +2,19 @@
 
 import logging
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from mmengine import Config
 
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.engine.config import read_config
 from sar_aircraft.engine.device import require_device
+from sar_aircraft.engine.stock_checkpoint import read_checkpoint
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.metric import to_detections
 from sar_aircraft.imagery.coverage import Coverage
@@ -27,7 +29,7 @@ from sar_aircraft.inference.metadata import (
 )
 from sar_aircraft.inference.screening import Screen
 from sar_aircraft.models import CompactBackbone
-from sar_aircraft.models.dense import DenseDetector
+from sar_aircraft.models.dense import DenseDetector, least_side
 from sar_aircraft.models.dense_heads.single_map import SingleMapHead
 from sar_aircraft.models.description import (
     blank_sample,
@@ -50,7 +52,11 @@ _USUAL_IOU_THRESHOLD = 0.7  # For a model that needs no NMS itself, to join its 
 
 def types_named_in(config: str | Path | None) -> set[str]:
     """The model types that a config vouches for. Reading it imports the user's own modules."""
-    parts = nested_dicts(read_config(config).get("model")) if config else ()
+    return _types_in(read_config(config) if config else None)
+
+
+def _types_in(cfg: Config | None) -> set[str]:
+    parts = nested_dicts([cfg.get("model"), cfg.get("data_preprocessor")]) if cfg else ()
     return {part[key] for part in parts for key in ("type", "base_type") if key in part}
 
 
@@ -100,11 +106,13 @@ class PredictBackend:
 
     @torch.no_grad()
     def __call__(self, tile: np.ndarray, min_score: float) -> Detections:
+        network = self._network
+        lacking = [(0, max(0, least_side(network) - side)) for side in tile.shape[:2]]
+        tile = np.pad(tile, [*lacking, (0, 0)])
         batch = {
             "inputs": [torch.from_numpy(tile).permute(2, 0, 1)],
             "data_samples": [blank_sample(*tile.shape[:2])],
         }
-        network = self._network
         if isinstance(head := getattr(network, "bbox_head", None), SingleMapHead):
             # Its own NMS, before the scan's, would merge boxes that `detect` keeps apart.
             levels = network.extract_feat(network.data_preprocessor(batch)["inputs"])
@@ -114,14 +122,16 @@ class PredictBackend:
 
 
 class TorchBackend:
-    """A detector's checkpoint. `vouched` are types that it may name besides the known ones."""
+    """A detector's checkpoint. `config` vouches for its types, or describes a stock one."""
 
     streams = 1
 
-    def __init__(self, path: Path, device: str, vouched: Collection[str] = ()) -> None:
+    def __init__(self, path: Path, device: str, config: str | Path | None = None) -> None:
         self.name = "cuda" if device.startswith("cuda") else "torch"
         self._device, self._path = device, path
-        checkpoint = read_for(path, device)
+        require_device(device)
+        cfg = read_config(config) if config else None
+        checkpoint, vouched = read_checkpoint(path, cfg), _types_in(cfg)
         if is_recognizer(checkpoint.model):
             raise not_a_detector(path)
         for part in nested_dicts(checkpoint.model.get("test_cfg")):

@@ -56,6 +56,8 @@ class DenseDetector(nn.Module):
         if least := least_side(self.detector):
             lacking: list[Any] = [torch.sym_max(least - side, 0) for side in image.shape[1:3]]
             image = pad(image.float(), (0, 0, 0, lacking[1], 0, lacking[0]))
+        if getattr(self.detector.data_preprocessor, "_channel_conversion", False):
+            image = image.flip(3)
         if self.stem:
             # With the cast first, an INT8 engine drops it, and never holds the tile in float.
             pixels = self.stem(image.unflatten(2, (-1, 4)).flatten(3).float().permute(0, 3, 1, 2))
@@ -89,9 +91,9 @@ class DenseDetector(nn.Module):
 
 
 def least_side(detector: Any) -> int:
-    """SSD's last layers need a whole square of its size."""
-    head = detector.bbox_head
-    return getattr(head.prior_generator, "input_size", 0) if isinstance(head, SSDHead) else 0
+    """SSD's last layers need a whole square of its size, which is the stride of the last."""
+    head: Any = getattr(detector, "bbox_head", None)
+    return max(head.prior_generator.strides[-1]) if isinstance(head, SSDHead) else 0
 
 
 def _convolution(weight: Tensor, bias: Tensor, **options: Any) -> nn.Conv2d:

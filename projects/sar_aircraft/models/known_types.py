@@ -30,7 +30,7 @@ _EXCLUDED_MODULES = (
     "mmdet.models.detectors.lad",
     "mmdet.models.task_modules.tracking",
 )
-_OPERATORS = ("nms", "soft_nms", "RoIAlign")
+_OPERATORS = ("nms", "soft_nms", "RoIAlign", "DCN", "DCNv2")
 
 
 def registered_class(entry: Any, registry: str = "MODELS", scope: str = "mmyolo") -> Any:

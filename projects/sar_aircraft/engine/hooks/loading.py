@@ -1,5 +1,6 @@
 """What happens to a checkpoint that a run resumes from, or starts from."""
 
+from collections import Counter
 from typing import Any
 
 import torch
@@ -52,7 +53,7 @@ class ResumeHook(Hook):
 
 @HOOKS.register_module()
 class FineTuneHook(Hook):
-    """Lets `load_from` name a model that has other classes, or grey input in place of colour.
+    """Lets `load_from` name a model with other classes, input channels or layers.
 
     A data set that the model was trained on keeps its label offset. A new one starts with none.
     """
@@ -64,13 +65,23 @@ class FineTuneHook(Hook):
             return
         network, source = unwrapped(runner.model), runner.cfg.get("load_from")
         offered = checkpoint.get("state_dict", checkpoint)
-        taken, share = transferable_weights(offered, network, source)
+        taken = transferable_weights(offered, network, source)
         if OFFSET_KEY in offered and OFFSET_KEY in network.state_dict():
             sets = image_sets_of(runner.train_dataloader.dataset)
             taken[OFFSET_KEY] = _offsets_for(sets, offered[OFFSET_KEY], checkpoint.get("meta", {}))
         checkpoint.clear()
         checkpoint["state_dict"] = network.state_dict() | taken
-        runner.logger.info(f"Took {share:.1%} of the weights from {source}")
+        runner.logger.info(f"Took {_shares(network, taken)} from {source}")
+
+
+def _shares(network: torch.nn.Module, taken: dict[str, torch.Tensor]) -> str:
+    """How much of the network, and of each of its parts, the taken weights make up."""
+    sizes, fitted = Counter[str](), Counter[str]()
+    for name, weight in network.named_parameters():
+        sizes[part := name.partition(".")[0]] += weight.numel()
+        fitted[part] += weight.numel() * (name in taken)
+    parts = ", ".join(f"{part} {fitted[part] / size:.1%}" for part, size in sizes.items())
+    return f"{fitted.total() / sizes.total():.1%} of the weights ({parts})"
 
 
 def _offsets_for(sets: list[ImageSet], learnt: torch.Tensor, meta: dict[str, Any]) -> torch.Tensor:

@@ -1,15 +1,28 @@
 """ImageNet backbones for the baselines, by their timm names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mmdet.models.backbones import SSDVGG
 from mmengine.model import BaseModule
 from mmengine.registry import MODELS
 from torch import Tensor, nn
+from torch.nn.functional import interpolate
 
 from sar_aircraft.errors import UserError
 from sar_aircraft.models.layers.sampling import deform_last
+
+# Others, such as `checkpoint_path`, would let a checkpoint name a file to load.
+_OPTIONS = frozenset(
+    {
+        "img_size",
+        "patch_size",
+        "window_size",
+        "strict_img_size",
+        "dynamic_img_size",
+        "drop_path_rate",
+    }
+)
 
 
 def _create(model_name: str, *, pretrained: bool, **options: Any) -> nn.Module:
@@ -40,6 +53,10 @@ class TimmBackbone(BaseModule):
         pretrained: Fetch ImageNet weights when training starts. Defaults to True.
         deformable: How many of the last 3x3 convolutions are deformable. Defaults to 0.
         input_channels: 1 for grey images, or 3. Defaults to 3.
+        options: timm's `img_size`, `patch_size`, `window_size`, `strict_img_size`,
+            `dynamic_img_size` and `drop_path_rate`. A transformer needs one of the two that let
+            it take any size.
+        strides: Resize each map to this stride. A plain ViT's maps all have that of its patches.
         init_cfg: mmengine's initialisation config, used in place of `pretrained`.
     """
 
@@ -50,11 +67,17 @@ class TimmBackbone(BaseModule):
         pretrained: bool = True,
         deformable: int = 0,
         input_channels: int = 3,
+        options: Mapping[str, Any] | None = None,
+        strides: Sequence[int] | None = None,
         init_cfg: Any = None,
     ) -> None:
         super().__init__(init_cfg)
+        if unknown := (options or {}).keys() - _OPTIONS:
+            raise ValueError(f"options.{min(unknown)}: expected one of {sorted(_OPTIONS)}")
+        self.strides = strides
         self.model_name, self.pretrained = model_name, pretrained
         self.options = {
+            **(options or {}),
             "features_only": True,
             "out_indices": tuple(out_indices),
             "in_chans": input_channels,
@@ -71,7 +94,14 @@ class TimmBackbone(BaseModule):
             self.body.load_state_dict(self.body.state_dict() | source.state_dict())
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.body(x))
+        levels = self.body(x)
+        if getattr(self.body, "output_fmt", None) == "NHWC":
+            levels = [level.permute(0, 3, 1, 2) for level in levels]
+        if self.strides:
+            sizes = ([side // stride for side in x.shape[2:]] for stride in self.strides)
+            pairs = zip(levels, sizes, strict=True)
+            levels = [interpolate(level, size, mode="bilinear") for level, size in pairs]
+        return tuple(levels)
 
 
 @MODELS.register_module()
