@@ -129,12 +129,12 @@ def images_a_second(detector: Detector, images: Sequence[Path]) -> float:
     return len(images) / (time.perf_counter() - began)
 
 
-def timing_row(name: str, ends: Sequence[float], pixels: int, scores: str, rate: float) -> Row:
+def timing_row(name: str, ends: Sequence[float], pixels: int, scores: str, rate: float) -> str:
     training = steps_a_second(ends) * pixels / SIZE**2
-    return [name, str(len(ends)), f"{training:.1f}", *scores.split(" | "), f"{rate:.1f}"]
+    return f"| {name} | {len(ends)} | {training:.1f} | {scores} | {rate:.1f} |"
 
 
-def time_ours(config: str, staged: Path, scored: Sequence[Sample], args: argparse.Namespace) -> Row:
+def time_ours(config: str, staged: Path, scored: Sequence[Sample], args: argparse.Namespace) -> str:
     folder = args.work / Path(config).stem
     shutil.rmtree(folder, ignore_errors=True)
     cfg = load_config(config, {"data.root": str(staged), "data.hold_out": False, "amp": "auto"})
@@ -152,7 +152,7 @@ def time_ours(config: str, staged: Path, scored: Sequence[Sample], args: argpars
     return timing_row(config, StepClock.ends, StepClock.pixels, scores, rate)
 
 
-def time_peer(staged: Path, scored: Sequence[Sample], args: argparse.Namespace) -> Row:
+def time_peer(staged: Path, scored: Sequence[Sample], args: argparse.Namespace) -> str:
     flags = ("--device", args.device, "--batch", args.batch)
     weights = train_peer(args, staged, SIZE, args.minutes, flags)
     truths = [sample.truth(read_labels(staged).classes()) for sample in scored]
@@ -207,26 +207,20 @@ def main() -> None:
     print(as_markdown([[f"ship on {args.scene} px square", "Seconds"], *time_scene(args)]))
 
     if args.minutes:
-        rows = [time_ours(config, staged, scored, args) for config in (COMPACT, PAPERS)]
-        if has_peer(args.peer_python):
-            if not Path(args.peer_weights).is_file():
-                args.peer_weights = SCRATCH  # The start does not change its speed.
-            rows.append(time_peer(staged, scored, args))
-        header = [
-            "Model",
-            "Steps",
-            "Training, images/s",
-            "mAP50",
-            "mAP50-95",
-            "Detection, images/s",
-        ]
-        print(as_markdown([header, *rows]))
         print(
-            f"Each trained for {args.minutes:g} minutes. Crops count as images by their area, at "
-            f"{SIZE} x {SIZE} px to an image."
+            f"Each model trains for {args.minutes:g} minutes. Crops count as images by their area, "
+            f"at {SIZE} x {SIZE} px to an image.\n\n"
+            "| Model | Steps | Training, images/s | mAP50 | mAP50-95 | Detection, images/s |\n"
+            "|---|---|---|---|---|---|"
         )
-        if not rows[2:]:
-            print(f"Ultralytics was not timed, as {args.peer_python} lacks it. See `make peers`.")
+        for config in (COMPACT, PAPERS):
+            print(time_ours(config, staged, scored, args), flush=True)
+        if not Path(args.peer_weights).is_file():
+            args.peer_weights = SCRATCH  # The start does not change its speed.
+        if has_peer(args.peer_python):
+            print(time_peer(staged, scored, args))
+        else:
+            print(f"\nUltralytics was not timed, as {args.peer_python} lacks it. See `make peers`.")
     sys.exit(any(verdict != "same" for *_, verdict in checks))
 
 
