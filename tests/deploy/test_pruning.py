@@ -123,7 +123,7 @@ def test_the_exported_form_of_an_anchor_head_gives_mmdets_boxes(config):
 def test_ssd_with_fitted_anchors_takes_a_small_image(scenes):
     description = prepare_config(SSD, scenes).model
     with torch.device("meta"):
-        model = build_model(description, SSD).eval()
+        model = build_model(description, SSD).eval().to("meta")
         scores, _ = DenseDetector(model)(torch.zeros(1, 160, 160, 3, dtype=torch.uint8))
     assert scores.shape[1] == 8732  # The SSD paper's number of boxes at 300 px.
 
