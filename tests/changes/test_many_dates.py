@@ -113,7 +113,7 @@ def test_an_object_that_was_drawn_gets_its_area_and_edits_are_read_as_typed(stac
         ]
     drawn = on_map((100, 250, 124, 266)).__geo_interface__
     document["features"] += [
-        {"type": "Feature", "geometry": geometry, "properties": {"class": "ship"}}
+        {"type": "Feature", "geometry": geometry, "properties": {"class": "Ship"}}
         for geometry in (drawn, None)
     ]
     changes = compare_dates(stack[0], write(path, json.dumps(document)))
@@ -121,6 +121,7 @@ def test_an_object_that_was_drawn_gets_its_area_and_edits_are_read_as_typed(stac
         ("stayed", "Roads"),
         ("arrived", "Quay"),
     ]
+    assert {row["class"] for row in changes.rows} == {"ship"}
     assert "feature 4: has no geometry" in changes.notes[0]
 
 
@@ -216,6 +217,21 @@ def test_ships_swing_at_anchor_and_traffic_does_not(tmp_path):
     assert "give --max-move" in passing.notes[-1]
     one = ([(0, 0)],), ([(150, 0)],)
     assert [tally(compared(tmp_path, *one, max_move=m))["stayed"] for m in (None, 200)] == [0, 1]
+
+
+def test_ships_that_swing_together_do_not_shift_those_at_the_quay(tmp_path):
+    rng, anchors = np.random.default_rng(0), np.mgrid[0:7000:900, 0:5000:900].reshape(2, -1).T
+    lengths, quay = rng.uniform(90, 290, len(anchors)), [(-2000, 0), (-2000, 700)]
+
+    def riding(degrees):
+        angles = np.radians(degrees + rng.normal(0, 9, len(anchors)))
+        steps = np.column_stack([np.cos(angles), np.sin(angles)]) * (lengths / 2 + 70)[:, None]
+        return np.vstack([quay, anchors + steps]), np.r_[150, 200, lengths]
+
+    changes = compared(tmp_path, riding(0), riding(70))
+    assert not any("is shifted" in note for note in changes.notes)
+    assert [row["moved_m"] for row in changes.rows[:2]] == [0, 0]
+    assert tally(changes) == {"stayed": 50}
 
 
 @pytest.mark.parametrize("make", [opera, lambda folder: zipped(safe(folder, lambda _: 357))])

@@ -202,12 +202,20 @@ def compare_dates(
         raise UserError("--shift is for two dates. With more, only `--shift 0 0` can be given.")
     ground, areas = _shared_ground(dates), Areas(dates)
     found = Sightings.joined(date.found for date in dates)
+    found.classes[:] = _in_one_spelling(found.classes)
     unnamed = (found.areas == "") & ~found.is_candidate
     found.areas[unnamed] = areas.names_at(found.places[unnamed])
     rules = Rules(Shift(*shift) if shift else None, max_shift, max_move, same_ground)
     history = History(dates, found, rules)
     notes = [note for file in files for note in file.notes]
     return Changes(history, areas, ground, [*notes, *notes_on(history, rules)])
+
+
+def _in_one_spelling(names: np.ndarray) -> list[str]:
+    """A class that was typed in another case gets its commonest spelling."""
+    ranked = [name for name, _ in Counter(names).most_common()]
+    usual = {name.casefold(): name for name in reversed(ranked)}
+    return [usual[name.casefold()] for name in names]
 
 
 def _shared_ground(dates: Sequence[Observation]) -> dict[str, Geometry]:

@@ -59,7 +59,7 @@ def _shifts(history: History, rules: Rules) -> Iterator[str]:
         for shift, images in scenes.items():
             where = date.name if len(scenes) == 1 else _listed(images)
             if not (rules.shift or shift.support):
-                unmeasured.append(where)
+                unmeasured += [where] if is_pair else images
             elif is_pair or np.hypot(shift.east, shift.north) > _SMALL_SHIFT:
                 basis = "the fixed ground" if shift.is_from_ground else f"{shift.support} objects"
                 yield (
@@ -68,9 +68,11 @@ def _shifts(history: History, rules: Rules) -> Iterator[str]:
                     "That is allowed for."
                 )
     if unmeasured and history.is_used.any():
+        which = _listed(unmeasured) if is_pair else f"{len(unmeasured)} of the later scenes"
+        flags = "--shift or a larger --max-shift" if is_pair else "a larger --max-shift"
         yield (
-            f"The georeferencing of {_listed(unmeasured)} is trusted, as nothing proves a shift. "
-            "If its ground lies elsewhere on the map, give --shift or a larger --max-shift."
+            f"The georeferencing of {which} is trusted, as nothing proves a shift. "
+            f"If the ground lies elsewhere on the map, give {flags}."
         )
 
 

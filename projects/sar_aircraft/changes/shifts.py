@@ -19,6 +19,10 @@ _MOST_VOTES, _MOST_NEIGHBOURS = 4000, 256
 _FEWEST_IN_PLACE, _FEWEST_SHIFTED = 3, 4
 # A shift under this share of the objects' spacing cannot be a move to the next stand.
 _WITHIN_A_STAND = 0.4
+# A box's centre is seldom further off than this many metres, however large its object is.
+_MOST_TOLERANCE = 20.0
+# Votes within this many tolerances of a step nearly agree with it.
+_SMEAR = 4
 
 
 class Shift(NamedTuple):
@@ -72,6 +76,8 @@ def find_shift(
         return expected
     for _ in range(2):
         step = pairs.steps[votes.agreeing(step)].mean(0)
+    if votes.is_smeared(step):
+        return expected
     support = min(stride * votes.support(step), len(first.places))
     return Shift(float(step[0]), float(step[1]), support)
 
@@ -80,7 +86,8 @@ class _Votes:
     """Each pair of objects votes for the step between them."""
 
     def __init__(self, pairs: Pairs, largest: float) -> None:
-        self.pairs, self.tolerance = pairs, float(np.median(pairs.reach)) / 2
+        self.pairs = pairs
+        self.tolerance = min(float(np.median(pairs.reach)) / 2, _MOST_TOLERANCE)
         self._tree = KDTree(pairs.steps)
         self._by_chance = len(pairs.steps) * (self.tolerance / max(largest, self.tolerance)) ** 2
 
@@ -93,6 +100,14 @@ class _Votes:
 
     def support(self, step: np.ndarray) -> int:
         return len(set(self.pairs.first[self.agreeing(step)]))
+
+    def is_smeared(self, step: np.ndarray) -> bool:
+        """Whether many other objects nearly agree, as ships do that the tide has swung one way."""
+        first, second = self.pairs.first, self.pairs.second
+        agreeing = self.agreeing(step)
+        is_other = ~np.isin(first, first[agreeing]) & ~np.isin(second, second[agreeing])
+        is_near = np.hypot(*(self.pairs.steps - step).T) < _SMEAR * self.tolerance
+        return len(set(first[is_other & is_near])) > self.support(step) / 2
 
     def is_beyond_chance(self, support: int, tries: int) -> bool:
         return bool(tries * gammainc(support, self._by_chance) < _CHANCE)

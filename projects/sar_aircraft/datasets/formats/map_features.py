@@ -16,7 +16,8 @@ _CLASS_COLUMNS = ("class", "classname", "label", "category", "type", "classid", 
 _OTHER_COLUMNS = ("image", "review", "id", "fid", "comment", "note", "notes", "description")
 _REVIEWED_AREAS = re.compile(r"(.*[\W_])?reviewed([\W_]?areas?)?", re.IGNORECASE)
 _NOT_YET = re.compile(
-    r"(?<![a-z])(not|no|non|un|never|be|being|yet|partly|partially|half)(?![a-z])", re.IGNORECASE
+    r"(?<![a-z])(not?|non|un|never|be|being|yet|partly|partially|half|needs?|pending)(?![a-z])",
+    re.IGNORECASE,
 )
 _STATES = {
     word: state
