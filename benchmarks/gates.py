@@ -18,13 +18,14 @@ from mmengine.device import get_device
 from torch import Tensor, nn
 
 from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.datasets.splits import Split, split_to_score
-from sar_aircraft.deploy.measures import scores_of
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.engine.device import using_device
 from sar_aircraft.evaluation.tables import as_markdown, figure_text
 from sar_aircraft.inference.detector import Detector
-from sar_aircraft.inference.torch_model import PredictBackend, metadata_of
+from sar_aircraft.inference.scoring import score_detector
+from sar_aircraft.inference.torch_model import PredictBackend, with_network
 from sar_aircraft.models.description import build_stored_model
 from sar_aircraft.models.layers.attention import CoordinateAttention, SqueezeExcitation
 from sar_aircraft.models.necks.mfaf import AdaptiveFusion
@@ -82,14 +83,15 @@ def gate_rows(model: Path, data: Path) -> list[list[str]]:
     checkpoint.load_weights(network := build_stored_model(checkpoint.model, model))
     if not (gates := [*gate_layers(network.eval().to(get_device()))]):
         return []
-    facts = (checkpoint.classes, checkpoint.model_input, checkpoint.coverage, checkpoint.threshold)
-    detector = Detector(metadata_of(network, checkpoint.model, *facts), PredictBackend(network))
+    metadata = with_network(checkpoint.metadata, network, checkpoint.model)
+    detector = Detector(metadata, PredictBackend(network))
     splits = checkpoint.splits_of(read_labels(data))
     trained = splits["train"].samples
     some = Split("train", "", trained[:: max(1, len(trained) // _IMAGES_FOR_MEANS)])
 
     def accuracy(split: Split) -> float:
-        return scores_of(detector, split)["mAP50-95"]
+        images = ImageSet(split.samples, metadata.classes, metadata.model_input)
+        return score_detector(detector, images).summary()["mAP50-95"]
 
     scored = partial(accuracy, split_to_score(splits, None))
     _, in_training = observed(gates, partial(accuracy, some))

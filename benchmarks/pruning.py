@@ -6,6 +6,7 @@ Latency is measured last, so that the machine need be idle only then. Other flag
 import argparse
 import json
 import statistics
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -14,8 +15,9 @@ from common import OURS, measured
 from sar_aircraft import Detector
 from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.splits import make_splits, split_to_score
-from sar_aircraft.deploy.measures import LabelFrame, milliseconds, scores_of
+from sar_aircraft.deploy.measures import held_out_splits, milliseconds
 from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.inference.scoring import score_detector
 
 
 def figures_of(checkpoint: Path, folder: Path, data: Path) -> dict:
@@ -26,10 +28,12 @@ def figures_of(checkpoint: Path, folder: Path, data: Path) -> dict:
         measured(*OURS, "export", checkpoint, "--out", folder / "int8.onnx", *int8)
         labels, figures = read_labels(data), {}
         split = split_to_score(make_splits(labels, 0), None)
-        frame = LabelFrame(Checkpoint.read(checkpoint).label_offset(labels).tolist())
+        images = held_out_splits(Checkpoint.read(checkpoint), data).validation
         for precision in ("float", "int8"):
             detector = Detector.load(folder / f"{precision}.onnx")
-            score = scores_of(detector, split, frame=frame)["mAP50"]
+            score = score_detector(detector, replace(images, samples=split.samples)).summary()[
+                "mAP50"
+            ]
             figures |= detector.metadata.size | {precision: score}
         kept.write_text(json.dumps(figures))
     return json.loads(kept.read_text())

@@ -10,9 +10,8 @@ from pyogrio import raw
 from rasterio import Affine, warp
 
 from sar_aircraft import Detector
-from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.imagery.model_input import ModelInput
-from sar_aircraft.inference.metadata import ModelMetadata
+from sar_aircraft.metadata import Coverage, ModelMetadata
 from sar_aircraft.structures.boxes import Detections
 
 UTM = "EPSG:32650"
@@ -35,7 +34,9 @@ class Rectangles:
 
 def rectangle_detector(scale=1.0, name="ship", channels=1):
     model_input, coverage = ModelInput(channels, scale=scale), Coverage(scale, 10, 60)
-    metadata = ModelMetadata((name,), model_input, coverage, 0.3, 0.5, 512, notice="A toy.")
+    metadata = ModelMetadata(
+        (name,), model_input, coverage, 0.3, iou_threshold=0.5, tile=512, notice="A toy."
+    )
     return Detector(metadata, Rectangles(), "toy")
 
 

@@ -1,6 +1,7 @@
 """Copy a checkpoint so that its scores are probabilities, fitted on validation images."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,9 @@ from sklearn.linear_model import LogisticRegression
 from sar_aircraft import Detector
 from sar_aircraft.deploy.measures import held_out_splits
 from sar_aircraft.engine.checkpoint import Checkpoint, write_plain
+from sar_aircraft.inference.scoring import detect_sample
+from sar_aircraft.models.dense_heads.single_map import SingleMapHead
+from sar_aircraft.models.known_types import registered_class
 from sar_aircraft.structures.boxes import Detections, ious
 from sar_aircraft.structures.calibration import LOWEST_ESTIMATE, calibration_terms
 
@@ -31,13 +35,14 @@ def main() -> None:
     parser.add_argument("data", type=Path, nargs="+")
     args = parser.parse_args()
     checkpoint, detector = Checkpoint.read(args.checkpoint), Detector.load(args.checkpoint, "torch")
-    if detector.metadata.calibration or not detector.metadata.box_voting:
-        parser.error("it is calibrated already, or has another kind of head")
+    if not issubclass(registered_class(checkpoint.model.get("bbox_head")) or object, SingleMapHead):
+        parser.error("it has another kind of head")
+    detector.metadata = replace(detector.metadata, calibration=())
     terms, hits = [], []
     for root in args.data:
-        for sample in held_out_splits(checkpoint, root, rotated=False)[1].samples:
-            result = detector.detect(sample.source, min_score=LOWEST_ESTIMATE)
-            found = Detections(result.boxes, result.scores, result.labels)
+        images = held_out_splits(checkpoint, root).validation
+        for sample in images.samples:
+            found = detect_sample(detector, images, sample, LOWEST_ESTIMATE).detections
             terms.append(calibration_terms(found))
             hits.append(are_objects(found, sample.boxes))
     terms, hits = np.concatenate(terms), np.concatenate(hits)

@@ -36,7 +36,7 @@ def test_training_learns_and_testing_reports(learnt, capsys):
     metrics = metrics_in(results := learnt / "test")
     assert (metrics["split"], metrics["images"]) == ("test", 10)
     assert metrics["AP50"]["$plane^$"] == metrics["mAP50"] > 0.7
-    assert metrics["threshold"] == Checkpoint.read(learnt / "best.pth").threshold
+    assert metrics["threshold"] == Checkpoint.read(learnt / "best.pth").metadata.threshold
     printed = capsys.readouterr().out
     assert "Scores on the test split (8:1:1, repeats kept together, seed 0; 10 images)" in printed
     assert f"| {metrics['mAP50']:.3f} | {metrics['mAP75']:.3f} |" in printed

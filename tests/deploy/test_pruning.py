@@ -16,9 +16,9 @@ from sar_aircraft.deploy.pruning import run as pruning
 from sar_aircraft.deploy.pruning.channels import Pruner, kept_width, losses_after
 from sar_aircraft.deploy.pruning.dependency_groups import head_outputs
 from sar_aircraft.deploy.pruning.reconstruction import _patches
-from sar_aircraft.engine.checkpoint import Checkpoint, describe, read_plain, write_plain
-from sar_aircraft.imagery.coverage import Coverage
+from sar_aircraft.engine.checkpoint import Checkpoint, checkpoint_meta, read_plain, write_plain
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.metadata import Coverage, ModelMetadata
 from sar_aircraft.models.dense import DenseDetector
 from sar_aircraft.models.description import blank_sample, build_model, nested_dicts
 
@@ -158,7 +158,7 @@ def test_a_pruned_model_tests_exports_detects_trains_and_prunes_again(learnt, sc
 
 def test_fine_tuning_holds_out_what_the_model_held_out(learnt, tmp_path):
     content = read_plain(learnt / "best.pth")
-    split = content["meta"]["split"]
+    split = content["meta"]["sets"][0]["split"]
     split["val"], split["test"] = split["test"], split["val"]
     write_plain(content, model := tmp_path / "other_split.pth")
     views = ("--cfg-options", "train_dataloader.dataset.epoch_views=60")
@@ -232,7 +232,7 @@ def test_ssd_is_pruned_fine_tuned_and_exported(scenes, tmp_path, monkeypatch):
     description["bbox_head"]["anchor_generator"].update(min_sizes=sizes[:-1], max_sizes=sizes[1:])
     classes = read_labels(scenes).classes(load_config(SSD).data.classes)
     coverage, model_input = Coverage(1.0, 128, 60.0, None), ModelInput(3, scale=1.0)
-    meta = describe(classes, description, model_input, coverage, 0, {}) | {"threshold": 0.3}
+    meta = checkpoint_meta(ModelMetadata(classes, model_input, coverage, 0.3), description, 0, [])
     write_plain({"meta": meta, "state_dict": model.state_dict()}, whole := tmp_path / "ssd.pth")
     monkeypatch.setattr(pruning, "_FEWEST_TILES", 1)
     monkeypatch.setattr(pruning, "_CALIBRATION_GFLOPS", 1)

@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 from builders import run
 
-from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.inference.augmented import AugmentedBackend
-from sar_aircraft.inference.metadata import ModelMetadata
+from sar_aircraft.metadata import Coverage, ModelMetadata
 from sar_aircraft.structures.boxes import Detections, shape_ious
 
 
@@ -36,7 +35,9 @@ class Outliner:
 def test_views_agree_on_an_object_and_outvote_a_false_alarm(rotated):
     tile = np.zeros((128, 192, 1), np.uint8)
     cv2.fillConvexPoly(tile, cv2.boxPoints(((60, 70), (80, 36), 25)).astype(int), 255)
-    metadata = ModelMetadata(("a",), ModelInput(1, scale=1), Coverage(1, 192, 80), 0.5, 0.5, 640)
+    metadata = ModelMetadata(
+        ("a",), ModelInput(1, scale=1), Coverage(1, 192, 80), iou_threshold=0.5
+    )
     found = AugmentedBackend(Outliner(rotated), metadata)(tile, 0.01)
     assert found.scores == pytest.approx([0.6, 0.9 / 6])
     assert shape_ious(found.shapes[:1], Outliner(rotated)(tile, 0).shapes[:1]) > 0.95

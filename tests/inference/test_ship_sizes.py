@@ -7,9 +7,8 @@ from pyproj import Geod, Transformer
 
 from sar_aircraft import Detector
 from sar_aircraft.datasets.class_names import ship_classes
-from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.imagery.model_input import ModelInput
-from sar_aircraft.inference.metadata import ModelMetadata
+from sar_aircraft.metadata import Coverage, ModelMetadata
 from sar_aircraft.structures.boxes import Detections
 from sar_aircraft.structures.calibration import calibrated, least_estimate
 
@@ -25,7 +24,7 @@ def detector(boxes=(BOX,), scores=(0.6,), classes=("ship",), **fields):
         return Detections.above(np.float32(scores)[:, None], np.array(boxes), min_score, codes)
 
     vars(backend).update(name="known", screen=None, streams=1)
-    facts = ModelInput(1, scale=1, gain="local"), Coverage(1, 256, 200), 0.5, 0.5, 640
+    facts = ModelInput(1, scale=1, gain="local"), Coverage(1, 256, 200), 0.5
     return Detector(ModelMetadata(classes, *facts, hulls=True, **fields), backend)
 
 

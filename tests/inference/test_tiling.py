@@ -13,10 +13,9 @@ from rasterio import Affine
 from sar_aircraft import Detector
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery import scene as scene_module
-from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.inference import tiling
-from sar_aircraft.inference.metadata import ModelMetadata
+from sar_aircraft.metadata import Coverage, ModelMetadata
 from sar_aircraft.structures.boxes import Detections
 
 LARGEST = 60
@@ -40,7 +39,10 @@ class Blobs:
 def blob_detector(scale=1.0, resolution=None, tile=256):
     coverage = Coverage(scale, 100, LARGEST, resolution)
     return Detector(
-        ModelMetadata(("blob",), ModelInput(1, scale=scale), coverage, 0.3, 0.5, tile), Blobs()
+        ModelMetadata(
+            ("blob",), ModelInput(1, scale=scale), coverage, 0.3, iou_threshold=0.5, tile=tile
+        ),
+        Blobs(),
     )
 
 

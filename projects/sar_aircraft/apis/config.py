@@ -19,7 +19,7 @@ from sar_aircraft.models.description import nested_dicts
 
 _REQUIRED_KEYS = ("model", "optim_wrapper", "train_cfg", "train_dataloader")
 _DATA_DEFAULTS = {"split_seed": 0, "pixel_values": "auto"} | dict.fromkeys(
-    ("bands", "resolution", "label_offset")
+    ("bands", "resolution", "label_offset", "at_sea_level")
 )
 # To mmengine, None for one of these does not mean its default.
 _ABSENT_BY_DEFAULT = ("default_hooks.runtime_info", "env_cfg.mp_cfg.mp_start_method")
@@ -69,6 +69,7 @@ def load_config(
             adapt_stock_recipe(cfg)
     _upgrade_hooks(cfg)
     cfg.data = _DATA_DEFAULTS | cfg.data.to_dict()
+    cfg.setdefault("metadata", {})
     apply_options(cfg, options or {})
     return cfg
 

@@ -11,7 +11,7 @@ SETTINGS = frozenset(
     """
     activation_checkpointing amp auto_scale_lr compile custom_hooks data default_hooks
     default_scope efficient_conv_bn_eval env_cfg experiment_name find_unused_parameters fit_anchors
-    load_from log_level log_processor model model_input model_wrapper_cfg optim_wrapper
+    load_from log_level log_processor metadata model model_input model_wrapper_cfg optim_wrapper
     param_scheduler randomness resume sync_bn test_cfg test_dataloader test_evaluator train_cfg
     train_dataloader val_cfg val_dataloader val_evaluator visualizer work_dir
     """.split()  # noqa: SIM905

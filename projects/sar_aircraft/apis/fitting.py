@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from sar_aircraft.datasets.statistics import (
     kmeans_anchors,
     object_sizes,
 )
-from sar_aircraft.engine.checkpoint import Checkpoint, read_plain
+from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.engine.pipelines import type_name
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.bands import BandChoice
@@ -55,26 +54,26 @@ def classes_to_learn(cfg: Config, sets: Sequence[LabelSet]) -> list[str]:
     return list(dict.fromkeys(classes))
 
 
-def fit_channels(cfg: Config, sets: Sequence[DataSet]) -> None:
+def fit_channels(cfg: Config, sets: Sequence[DataSet], start: Checkpoint | None) -> None:
     """Choose the gain and the channels, where the config leaves them to the data."""
     given, training = cfg.model_input, [(s.splits["train"].samples, s.bands) for s in sets]
     if given.get("gain", "auto") == "auto":
         is_filtered = given.get("despeckle") or given.get("log_scale")
         may_be_local = takes_grey(cfg) and given.channels != 3 and not is_filtered
-        is_local = may_be_local and _suits_local_gain(cfg, training)
+        is_local = may_be_local and _suits_local_gain(cfg, training, start)
         set_fitted(cfg, "model_input.gain", "local" if is_local else "scene")
     if given.channels == "auto":
         wanted = [1] if given.gain == "local" else [choose_channels(*each) for each in training]
         set_fitted(cfg, "model_input.channels", max(wanted) if takes_grey(cfg) else 3)
 
 
-def _suits_local_gain(cfg: Config, training: Sequence[tuple[list[Sample], BandChoice]]) -> bool:
+def _suits_local_gain(
+    cfg: Config, training: Sequence[tuple[list[Sample], BandChoice]], start: Checkpoint | None
+) -> bool:
     """Radar images do. Starting weights keep the gain that they learnt on, but for photographs."""
-    start = cfg.get("load_from")
-    if not start or "://" in start:
+    if not start:
         return "gain" in cfg.model_input and all(is_radar(*each) for each in training)
-    learnt = (read_plain(Path(start)).get("meta") or {}).get("model_input") or {}
-    return learnt.get("gain") == "local" and all(
+    return start.model_input.gain == "local" and all(
         is_radar(*each) or choose_channels(*each) == 1 for each in training
     )
 
@@ -116,8 +115,21 @@ def fit_to_checkpoint(cfg: Config, checkpoint: Checkpoint) -> None:
         cfg.model.test_cfg.setdefault("calibration", calibration)  # Its threshold is on that scale.
     cfg.data.classes = list(checkpoint.classes)
     cfg.data.split_seed = checkpoint.split_seed
+    if cfg.data.at_sea_level is None:
+        set_fitted(cfg, "data.at_sea_level", checkpoint.metadata.sea_level_classes)
+    set_fitted(cfg, "metadata.finest_resolution", checkpoint.metadata.finest_resolution)
     for key, value in asdict(checkpoint.model_input).items():
         set_fitted(cfg, f"model_input.{key}", value)
+
+
+def check_sea_level(cfg: Config) -> None:
+    given, classes = cfg.data.at_sea_level, cfg.data.classes
+    is_names = isinstance(given, list | tuple) and {*given} <= {*classes}
+    if not (given is None or isinstance(given, bool) or is_names):
+        raise UserError(
+            f"data.at_sea_level={given!r}: expected True, False, or a list from the classes "
+            f"{', '.join(classes)}."
+        )
 
 
 def takes_grey(cfg: Config) -> bool:

@@ -64,7 +64,9 @@ def heat_map(
         if class_name:
             scores = scores[..., checkpoint.classes.index(class_name), None]
         # Where nothing reaches the threshold, the best cell is explained.
-        return (scores * (scores >= scores.max().clamp(max=checkpoint.threshold))).sum((1, 2))
+        return (scores * (scores >= scores.max().clamp(max=checkpoint.metadata.threshold))).sum(
+            (1, 2)
+        )
 
     maps = _by_cell(total_score, layers[layer], torch.from_numpy(padded[None]).float())
     heat = np.sum([cv2.resize(each, padded.shape[1::-1]) for each in maps], 0)[:height, :width]

@@ -41,7 +41,7 @@ def model_info(name: str, options: dict[str, Any], data: Roots | None) -> dict[s
     else:
         checkpoint = Checkpoint.read(name)
         classes, model_input = checkpoint.classes, asdict(checkpoint.model_input)
-        trained = {} if is_recognizer(checkpoint.model) else {"threshold": checkpoint.threshold}
+        trained = {} if is_recognizer(checkpoint.model) else checkpoint.metadata.info()
         model = build_stored_model(checkpoint.model, checkpoint.path)
     return {
         **measure_size(model, model_input),

@@ -8,7 +8,7 @@ from typing import Any
 from mmengine import Config
 from mmengine.dist import sync_random_seed
 
-from sar_aircraft.apis import dataloaders, fitting, runtime
+from sar_aircraft.apis import dataloaders, fitting, inheritance, runtime
 from sar_aircraft.apis.config import apply_options, load_config, set_fitted
 from sar_aircraft.apis.config_changes import noting_changes
 from sar_aircraft.apis.data_sets import (
@@ -24,7 +24,7 @@ from sar_aircraft.datasets.joint_splits import shared_images, without_leaks
 from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.datasets.review import require_reviewed
 from sar_aircraft.datasets.splits import Split, fingerprint, own_splits, split_to_score
-from sar_aircraft.datasets.statistics import joint_coverage, measure_coverage
+from sar_aircraft.datasets.statistics import common_resolution, joint_coverage, measure_coverage
 from sar_aircraft.engine.checkpoint import Checkpoint, read_plain, recognise_set, remembered_split
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.model_input import ModelInput
@@ -82,10 +82,16 @@ def prepare_training(
 
 
 def _complete(cfg: Config, sets: list[DataSet], resumed: Checkpoint | None) -> list[DataSet]:
-    sets = _fit_as_before(cfg, sets, resumed) if resumed else _fit_anew(cfg, sets)
+    sets, start = (_fit_as_before(cfg, sets, resumed), None) if resumed else _fit_anew(cfg, sets)
     samples, model_input = _balanced_samples(sets), ModelInput(**cfg.model_input)
     covered = [measure_coverage(s.splits["train"].samples, model_input, s.resolution) for s in sets]
-    cfg.coverage = asdict(joint_coverage(covered))
+    coverage = resumed.metadata.coverage if resumed else joint_coverage(covered)
+    if start:
+        is_given = any(each.resolution for each in sets)
+        coverage = inheritance.widened(coverage, start, has_own_resolution=is_given)
+    cfg.coverage = asdict(coverage)
+    fitting.check_sea_level(cfg)
+    inheritance.keep_hulls_taught(cfg)
 
     entries = [dataloaders.images_entry(cfg, each, "train", _drawn(each.splits)) for each in sets]
     dataloaders.complete_train_loader(cfg, entries)
@@ -113,7 +119,7 @@ def prepare_testing(
 ) -> Config:
     """A config whose Runner scores a checkpoint's detector on some images of one data set."""
     cfg = fitted_to(config, checkpoint, options)
-    cfg.update(work_dir=str(work_dir), coverage=asdict(checkpoint.coverage))
+    cfg.update(work_dir=str(work_dir), coverage=asdict(checkpoint.metadata.coverage))
     cfg.update(dict.fromkeys(_TRAINING_KEYS), custom_hooks=None, load_from=None, resume=False)
     kept = {
         key: hook for key, hook in cfg.default_hooks.items() if key in ("logger", "channels_last")
@@ -121,7 +127,7 @@ def prepare_testing(
     cfg.default_hooks = kept | {"checkpoint": None}
     fitting.lift_detection_limit(cfg, split.samples)
     _complete_stage(cfg, "val", [])
-    _complete_stage(cfg, "test", [(data, split)], checkpoint.threshold)
+    _complete_stage(cfg, "test", [(data, split)], checkpoint.metadata.threshold)
     cfg.test_dataloader.dataset.images.only = [sample.name for sample in split.samples]
     runtime.complete_environment(cfg)
     cfg.model = buildable_form(cfg.model)
@@ -169,11 +175,14 @@ def _balanced_samples(sets: Sequence[DataSet]) -> list[Sample]:
     return [sample for part, times in zip(parts, repeats, strict=True) for sample in part * times]
 
 
-def _fit_anew(cfg: Config, sets: Sequence[DataSet]) -> list[DataSet]:
-    earlier: Mapping[str, Any] = {}
+def _fit_anew(cfg: Config, sets: Sequence[DataSet]) -> tuple[list[DataSet], Checkpoint | None]:
+    """Also gives the checkpoint that the run starts from, if it is for the same objects."""
+    content: dict[str, Any] = {}
     if cfg.get("load_from") and "://" not in cfg.load_from:
         cfg.load_from = str(find_model(cfg.load_from).absolute())
-        earlier = read_plain(Path(cfg.load_from)).get("meta") or {}
+        content = read_plain(Path(cfg.load_from))
+    earlier = content.get("meta") or {}
+    if content:
         adopt_shape(cfg.model, earlier.get("model") or {})
     # What the starting weights have learnt from must not come to be scored.
     sets = _without_hold_out(cfg, sets) or with_new_splits(
@@ -186,13 +195,19 @@ def _fit_anew(cfg: Config, sets: Sequence[DataSet]) -> list[DataSet]:
     if is_recognizer(cfg.model):
         if scale := recognition.fit_to_data(cfg, labels[0], samples):
             set_fitted(cfg, "model_input.scale", scale)
-    else:
-        classes = fitting.classes_to_learn(cfg, labels)
-        fitting.fit_channels(cfg, sets)
-        fitting.fit_to_data(cfg, classes, samples)
-        fitting.fit_parts_together(cfg.model)
-        fitting.set_number_of_sets(cfg.model, len(sets))
-    return sets
+        return sets, None
+    classes = fitting.classes_to_learn(cfg, labels)
+    start = (
+        Checkpoint.of(content, Path(cfg.load_from)) if "sar_aircraft_format" in earlier else None
+    )
+    fitting.fit_channels(cfg, sets, start)
+    if start := start if start and inheritance.continues(start, classes) else None:
+        metres = sets[0].resolution or common_resolution(samples)
+        inheritance.inherit(cfg, start, classes, metres)
+    fitting.fit_to_data(cfg, classes, samples)
+    fitting.fit_parts_together(cfg.model)
+    fitting.set_number_of_sets(cfg.model, len(sets))
+    return sets, start
 
 
 def _fit_as_before(cfg: Config, sets: Sequence[DataSet], resumed: Checkpoint) -> list[DataSet]:
@@ -216,7 +231,7 @@ def _fit_as_before(cfg: Config, sets: Sequence[DataSet], resumed: Checkpoint) ->
         for each in sets
     )
     if state["training_set"] != _fingerprint(sets) or not in_order:
-        roots = ", ".join(each.root for each in sets) + ", in that order" * (len(sets) > 1)
+        roots = ", ".join(each.root for each in sets) + (", in that order" if sets[1:] else "")
         raise UserError(
             f"{resumed.path} was trained on other images than those of {roots}. "
             "Give the same --data, or start a new run from it with --from."

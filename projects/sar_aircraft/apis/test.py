@@ -111,7 +111,7 @@ def evaluate(
             advice="Give another --work-dir.",
         ) as folder:
             places = [
-                _places(folder, out, show_dir, each.name * (len(sets) > 1), overwrite)
+                _places(folder, out, show_dir, each.name if sets[1:] else "", overwrite)
                 for each in sets
             ]
             outcomes: dict[str, Any] = {}
@@ -180,7 +180,7 @@ def _split_of(data: DataSet, name: str | None, only: Path | None, *, named: bool
     try:
         split = split_to_score(data.splits, name)
     except UserError as error:
-        raise UserError(f"{data.root}: " * named + str(error)) from error
+        raise UserError(f"{data.root}: {error}" if named else str(error)) from error
     return narrowed(split, only) if only else split
 
 
@@ -226,7 +226,7 @@ def _test_detector(
     if is_rotated(cfg.model) and not data.rotated:
         notes += ("The labels are upright, so the envelopes of the rotated boxes are scored.",)
     if is_stock(checkpoint):
-        notes += (checkpoint.content["meta"]["notice"],)
+        notes += (checkpoint.metadata.notice,)
     if (cfg.get("test_cfg") or {}).get("tta"):
         zooms = ", ".join(f"{zoom:g}" for zoom in sorted(ZOOMS))
         notes += (f"TTA, in place of any tta_pipeline: zooms of {zooms}, each also flipped.",)
@@ -242,7 +242,8 @@ def _test_detector(
             return None
         images = runner.test_dataloader.dataset.images
         found = runner.test_evaluator.metrics[0].found
-        report = Report.of(split, images, found, checkpoint.threshold, seen)
+        report = Report.of(split, images, found, checkpoint.metadata.threshold, seen)
+        report = report.with_detected(checkpoint.metadata.common_class)
     ids = data.labels.coco_category_ids.get(split.name, {})
     with write_output(place.results, overwrite=place.overwrite) as scratch:
         records = coco_results(split.samples, report.found, images.classes, ids)

@@ -23,10 +23,11 @@ from sar_aircraft.engine.checkpoint import BEST, LAST, Checkpoint
 from sar_aircraft.engine.config import config_text
 from sar_aircraft.engine.device import reporting_out_of_memory, using_device
 from sar_aircraft.engine.distributed import join_processes
+from sar_aircraft.engine.hooks.metadata import metadata_in
 from sar_aircraft.engine.loops import STARTED
 from sar_aircraft.errors import UserError, building
 from sar_aircraft.files import atomic_write_text
-from sar_aircraft.models.description import is_rotated, without_pretrained_weights
+from sar_aircraft.models.description import is_recognizer, is_rotated, without_pretrained_weights
 
 CONFIG = "config.py"
 _CONFIG_HEADER = "# Written by sar-aircraft train."
@@ -164,6 +165,9 @@ def _announce(runner: Runner, cfg: Config, sets: list[DataSet]) -> None:
         if is_rotated(cfg.model) and not data.rotated:
             lines.append("Its labels are upright, so they are compared with the boxes' envelopes.")
         lines += [*data.notes(), *map(str, data.splits.values())]
+    if not is_recognizer(cfg.model):
+        at_sea = ", ".join(metadata_in(cfg).sea_level_classes) or "no class"
+        lines.append(f"On maps, {at_sea} will lie at sea level. data.at_sea_level changes that.")
     lines += [
         "Input: " + ", ".join(f"{key}={value}" for key, value in cfg.model_input.items() if value),
         f"{sum(p.numel() for p in runner.model.parameters()) / 1e6:.2f} M parameters, on "

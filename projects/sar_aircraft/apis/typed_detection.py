@@ -15,8 +15,9 @@ from sar_aircraft.datasets.splits import Split
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.report import Report
-from sar_aircraft.evaluation.scores import in_label_frame, score
+from sar_aircraft.evaluation.scores import score
 from sar_aircraft.inference.detector import Detector
+from sar_aircraft.inference.scoring import as_labelled, detect_sample
 from sar_aircraft.models.description import nested_dicts
 from sar_aircraft.recognition.gallery import UNKNOWN
 from sar_aircraft.recognition.recognizer import Recognizer
@@ -62,7 +63,6 @@ class TypedDetector:
         self, data: DataSet, split: Split, seen: Sequence[np.ndarray] | None
     ) -> tuple[Report, ImageSet]:
         """AP ranks by both confidences multiplied. P and R count what `detect` would report."""
-        boxes, typed = zip(*(self._detect(data, sample) for sample in split.samples), strict=True)
         images = ImageSet(
             split.samples,
             self.classes,
@@ -72,7 +72,9 @@ class TypedDetector:
             data.bands,
             label_offset=data.label_offset,
         )
-        threshold = self._checkpoint.threshold
+        found = (self._detect(images, sample, data.resolution) for sample in split.samples)
+        boxes, typed = zip(*found, strict=True)
+        threshold = self._checkpoint.metadata.threshold
         reported = [each[own.scores >= threshold] for each, own in zip(typed, boxes, strict=True)]
         report = Report.of(split, images, typed, threshold, seen, reported)
         truths = [replace(each, labels=each.labels.clip(max=0)) for each in report.truths]
@@ -83,19 +85,12 @@ class TypedDetector:
         untyped = score(truths, boxes, ["any"], threshold)
         return replace(report, untyped=untyped, notes=(note,)), images
 
-    def _detect(self, data: DataSet, sample: Sample) -> tuple[Detections, Detections]:
+    def _detect(
+        self, images: ImageSet, sample: Sample, metres: float | None
+    ) -> tuple[Detections, Detections]:
         """The detector's boxes as one class, and the same boxes with their types."""
-        result = self._detector.detect(
-            sample.source,
-            min_score=self._lowest,
-            values=data.pixel_values,
-            bands=data.bands,
-            resolution=data.resolution,
-            allow_empty=True,
-        )
-        boxes = Detections(result.boxes, result.scores, 0 * result.labels, result.rotated)
-        size = sample.width, sample.height
-        boxes = in_label_frame(boxes, data.label_offset or (0, 0), size, data.rotated)
+        result = detect_sample(self._detector, images, sample, self._lowest, resolution=metres)
+        boxes = as_labelled(replace(result, labels=0 * result.labels), images)
         if not len(result):
             return boxes, boxes
         result = self._recognizer.retype(result)

@@ -2,7 +2,7 @@ import argparse
 from pathlib import Path
 
 from sar_aircraft.cli.arguments import Commands, add_values_argument, add_vouching_argument
-from sar_aircraft.cli.io_arguments import add_overwrite_argument
+from sar_aircraft.cli.io_arguments import add_bands_argument, add_overwrite_argument
 from sar_aircraft.errors import UserError
 
 
@@ -19,6 +19,7 @@ def add_parser(commands: Commands) -> None:
     )
     add_overwrite_argument(parser)
     add_values_argument(parser)
+    add_bands_argument(parser)
     add_vouching_argument(parser)
     parser.set_defaults(run=run)
 
@@ -29,6 +30,6 @@ def run(args: argparse.Namespace) -> None:
     from sar_aircraft.deploy.export import export
 
     settings = args.data, args.max_loss, args.values, args.config
-    if cost := export(args.model, args.out, *settings, overwrite=args.overwrite):
+    if cost := export(args.model, args.out, *settings, bands=args.bands, overwrite=args.overwrite):
         print(cost)
     print(f"Wrote {args.out} ({args.out.stat().st_size / 1e6:.1f} MB)")

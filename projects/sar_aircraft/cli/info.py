@@ -18,7 +18,7 @@ def run(args: argparse.Namespace) -> None:
     # A shipped model's exported file says the same as its checkpoint, without importing torch.
     path = Path(args.model) if args.model.endswith(".py") else find_model(args.model, exported=True)
     if path.suffix.lower() == ".onnx":
-        from sar_aircraft.inference.metadata import read_fields, read_metadata
+        from sar_aircraft.inference.onnx_file import read_fields, read_metadata
         from sar_aircraft.recognition.metadata import read_recognizer_metadata
 
         content = path.read_bytes()
@@ -41,3 +41,4 @@ def run(args: argparse.Namespace) -> None:
     print(f"Input       {settings}")
     if "threshold" in info:
         print(f"Threshold   {info['threshold']:.3f}")
+        print(f"Sea level   {', '.join(info['at_sea_level']) or 'no class'}")

@@ -87,6 +87,7 @@ class ImageSet:
     """The data set's place among those of its run."""
     label_offset: Sequence[float] | None = None
     """(dx, dy) in image pixels, to score with. None takes what the model has learnt for `index`."""
+    selection: Selection | None = None
 
     @classmethod
     def from_config(
@@ -129,11 +130,23 @@ class ImageSet:
         if leaking := {*left_out}:
             splits["train"] = [sample for sample in splits["train"] if sample.name not in leaking]
         samples = splits[split] if only is None else _in_order(splits[split], only, root)
-        return cls(samples, tuple(classes), ModelInput(**model_input), splits=splits, **reading)
+        return cls(
+            samples,
+            tuple(classes),
+            ModelInput(**model_input),
+            splits=splits,
+            selection=selection,
+            **reading,
+        )
 
     @classmethod
     def of(cls, images: "ImageSet | Mapping[str, Any]") -> "ImageSet":
         return images if isinstance(images, ImageSet) else cls.from_config(**images)
+
+    def reading(self) -> dict[str, Any]:
+        """How the set was read, as plain data."""
+        settings = {key: getattr(self, key) for key in ("pixel_values", "bands", "selection")}
+        return json.loads(json.dumps(settings))
 
     def load(self, image: ImageSource) -> np.ndarray:
         return self.model_input.load(image, self.pixel_values, self.bands)

@@ -15,7 +15,7 @@ from rasterio.windows import Window
 
 from sar_aircraft import rotated
 from sar_aircraft.datasets.formats.xml import voc_document
-from sar_aircraft.datasets.labels import LabelledObject, Sample
+from sar_aircraft.datasets.labels import IGNORED_NAMES, LabelledObject, Sample
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import atomic_folder, atomic_write
 from sar_aircraft.simulation.airport import simulate_airfield, simulate_airport
@@ -104,9 +104,8 @@ def _label(found: SimulatedObject, left: int, top: int, size: int) -> LabelledOb
     if found.rotated:
         corners = rotated.corners_of(np.array(found.rotated)) + (left, top)
         outline.append(tuple(corners.ravel().round(1).tolist()))
-    return LabelledObject(
-        found.name, (x1, y1, x2, y2), outline=tuple(outline), difficult=not found.is_clear
-    )
+    name = found.name if found.is_clear else IGNORED_NAMES[0]
+    return LabelledObject(name, (x1, y1, x2, y2), outline=tuple(outline))
 
 
 def simulate_scene(

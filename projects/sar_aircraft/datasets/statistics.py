@@ -9,9 +9,9 @@ from scipy.cluster.vq import kmeans2
 
 from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.imagery.bands import BandChoice
-from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.imagery.model_input import ModelInput, is_grey, open_grey
 from sar_aircraft.imagery.products import open_raster
+from sar_aircraft.metadata import Coverage
 from sar_aircraft.structures.boxes import box_sizes
 
 # Simple ratios resample cleanly, and 1 does not resample at all.
@@ -80,7 +80,7 @@ def measure_coverage(
         float(np.median([model_input.factor(sample.width, sample.height) for sample in samples])),
         max(max(sample.width, sample.height) for sample in samples),
         float(object_sizes(samples, model_input).max()),
-        resolution or _common_resolution(_a_few(samples)),
+        resolution or common_resolution(samples),
     )
 
 
@@ -99,10 +99,10 @@ def _a_few(samples: Sequence[Sample]) -> Sequence[Sample]:
     return samples[:: max(1, len(samples) // 16)]
 
 
-def _common_resolution(samples: Sequence[Sample]) -> float | None:
+def common_resolution(samples: Sequence[Sample]) -> float | None:
     """Metres a pixel, if the images are georeferenced and agree."""
     metres: list[float] = []
-    for sample in samples:
+    for sample in _a_few(samples):
         with closing(open_raster(sample.scene)) as raster:
             if (georeference := raster.georeference()) is None:
                 return None

@@ -137,7 +137,7 @@ class WholeImages(BaseDataset):
         else:
             item = self.pipeline(dict(info))
         truth = sample.truth(images.classes, images.rotated)
-        keys = "img_id", "img_path", "source", "instances", "set_position"
+        keys = "img_id", "img_path", "instances", "set_position", "set_sample"
         facts = {key: info[key] for key in keys} | {"set_name": images.name}
         # CenterNet's head asks where the image lies in its padding.
         item["data_samples"].set_metainfo(facts | {"ground_truth": truth, "border": (0, 0, 0, 0)})

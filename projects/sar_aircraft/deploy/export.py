@@ -6,18 +6,19 @@ from pathlib import Path
 import numpy as np
 
 from sar_aircraft import shipped
-from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.datasets.simulator import simulate_scene
 from sar_aircraft.datasets.splits import Split
-from sar_aircraft.deploy.measures import SCORED_FROM, held_out_splits, scores_of
+from sar_aircraft.deploy.measures import held_out_splits
 from sar_aircraft.deploy.quantize import calibration_tiles, quantize
 from sar_aircraft.engine.config import read_config
 from sar_aircraft.engine.stock_checkpoint import read_checkpoint
 from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.inference.backends import ExportedBackend
 from sar_aircraft.inference.detector import Detector
 from sar_aircraft.inference.engines import OpenVino
-from sar_aircraft.inference.metadata import read_metadata
+from sar_aircraft.inference.onnx_file import read_metadata
+from sar_aircraft.inference.scoring import SCORED_FROM, score_detector
 from sar_aircraft.inference.torch_model import TorchBackend, types_named_in
 from sar_aircraft.models.description import is_recognizer
 from sar_aircraft.outputs import require_replaceable, write_output
@@ -45,10 +46,12 @@ def export(
     values: str = "auto",
     config: str | Path | None = None,
     *,
+    bands: BandChoice = None,
     overwrite: bool = False,
 ) -> Int8Cost | None:
     """Write `out`. With `int8_data`, in INT8: calibrated on its training split, scored on val.
 
+    The set is read as the model's run read it, unless `values` or `bands` say otherwise.
     `config` vouches for the types that it names, as for a model with the user's own modules.
     """
     if out.suffix.lower() != ".onnx":
@@ -71,15 +74,15 @@ def export(
 
     cost, metadata = None, read_metadata(content, path)
     if int8_data:
-        training, held_out, frame = held_out_splits(checkpoint, int8_data, metadata.rotated)
-        source = ImageSet(training.samples, metadata.classes, metadata.model_input, values)
-        content = quantize(content, metadata, calibration_tiles(source))
-        detectors = (
-            Detector(metadata, each) for each in (engine, ExportedBackend(OpenVino(content)))
+        training, validation, split = held_out_splits(
+            checkpoint, int8_data, pixel_values=values, bands=bands
         )
-        cost = Int8Cost(
-            held_out, *(scores_of(each, held_out, values, frame)["mAP50-95"] for each in detectors)
+        content = quantize(content, metadata, calibration_tiles(training))
+        scores = (
+            score_detector(Detector(metadata, each), validation).summary()["mAP50-95"]
+            for each in (engine, ExportedBackend(OpenVino(content)))
         )
+        cost = Int8Cost(split, *scores)
         if cost.in_float - cost.in_int8 > max_loss:
             raise UserError(
                 f"{out} was not written: {cost}, a loss over {max_loss:g}. "

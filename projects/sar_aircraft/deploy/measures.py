@@ -1,60 +1,48 @@
 """What compression costs and gains: accuracy on validation images, and time."""
 
 import time
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.formats.reading import has_outlines
+from sar_aircraft.datasets.image_set import ImageSet, labels_at
 from sar_aircraft.datasets.splits import Split
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.errors import UserError
-from sar_aircraft.evaluation.scores import in_label_frame, score
 from sar_aircraft.inference.backends import Backend
-from sar_aircraft.inference.detector import Detector
-from sar_aircraft.inference.metadata import ModelMetadata
-from sar_aircraft.structures.boxes import Detections
+from sar_aircraft.metadata import ModelMetadata
+from sar_aircraft.models.description import is_rotated
 
-SCORED_FROM = 0.01
 _TIMED_SIDE, _WARM_UPS = 640, 2
 
 
-class LabelFrame(NamedTuple):
-    """How a data set labels its objects: with what offset in pixels, and whether rotated."""
+class HeldOut(NamedTuple):
+    training: ImageSet
+    """To calibrate on."""
+    validation: ImageSet
+    """To measure on."""
+    split: Split
 
-    offset: Sequence[float] = (0.0, 0.0)
-    rotated: bool = True
 
-
-def held_out_splits(
-    checkpoint: Checkpoint, data: Path, rotated: bool
-) -> tuple[Split, Split, LabelFrame]:
-    """The training split, to calibrate on, and the validation split, to measure on."""
-    labels = read_labels(data, rotated=rotated, or_upright=True)
+def held_out_splits(checkpoint: Checkpoint, root: str | Path, **given: Any) -> HeldOut:
+    """A set as the checkpoint's run read and split it, but for the `ImageSet` fields `given`."""
+    rotated = is_rotated(checkpoint.model)
+    stored = checkpoint.reading_of(labels_at(root, rotated=rotated))
+    reading = stored | {key: value for key, value in given.items() if value not in (None, "auto")}
+    labels = labels_at(root, rotated=rotated, selection=reading.get("selection"))
     checkpoint.require_classes(labels.classes_seen(), labels.root)
     splits = checkpoint.splits_of(labels)
     held_out = splits["val"].samples if "val" in splits else []
     if "train" not in splits or not any(sample.objects for sample in held_out):
-        raise UserError(f"{data}: compression needs training images, and val images with objects.")
-    frame = LabelFrame(checkpoint.label_offset(labels).tolist(), has_outlines(labels))
-    return splits["train"], splits["val"], frame
-
-
-def scores_of(
-    detector: Detector, split: Split, values: str = "auto", frame: LabelFrame | None = None
-) -> dict[str, float]:
-    classes, frame = detector.metadata.classes, frame or LabelFrame()
-    rotated, found = detector.metadata.rotated and frame.rotated, []
-    for sample in split.samples:
-        result = detector.detect(sample.source, min_score=SCORED_FROM, values=values)
-        true = Detections(result.boxes, result.scores, result.labels, result.rotated)
-        found.append(in_label_frame(true, frame.offset, (sample.width, sample.height), rotated))
-    truths = [sample.truth(classes, rotated) for sample in split.samples]
-    return score(truths, found, classes).summary()
+        raise UserError(f"{root}: compression needs training images, and val images with objects.")
+    reading.setdefault("label_offset", checkpoint.label_offset(labels).tolist())
+    reading["rotated"] = rotated and has_outlines(labels)
+    images = ImageSet(held_out, checkpoint.classes, checkpoint.model_input, **reading)
+    return HeldOut(replace(images, samples=splits["train"].samples), images, splits["val"])
 
 
 def milliseconds(backend: Backend, metadata: ModelMetadata, seconds: float = 1.5) -> float:

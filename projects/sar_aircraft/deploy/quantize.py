@@ -10,7 +10,8 @@ from onnx import numpy_helper
 
 from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.inference.engines import OpenVino
-from sar_aircraft.inference.metadata import ModelMetadata, attach_metadata
+from sar_aircraft.inference.onnx_file import attach_metadata
+from sar_aircraft.metadata import ModelMetadata
 from sar_aircraft.structures.boxes import shape_ious
 from sar_aircraft.structures.nms import VOTING_SCORE
 

@@ -1,7 +1,7 @@
 """The checkpoint format: tensors and plain data, laid out as mmengine's. See docs/formats.md."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +10,23 @@ import torch
 from torch import Tensor, nn
 
 from sar_aircraft.compat.checkpoint_loaders import load_file
+from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.datasets.labels import SPLITS, LabelSet, Sample
-from sar_aircraft.datasets.splits import Members, Split, make_splits
+from sar_aircraft.datasets.splits import Members, Split, make_splits, members
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import atomic_write, content_key
-from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.metadata import ModelMetadata
 from sar_aircraft.shipped import find_model
 
 FORMAT_VERSION = 4
 LAST, BEST = "last.pth", "best.pth"
 OFFSET_KEY = "bbox_head.label_offset"
 _DEFAULT_STRIDE = 8
+_METADATA_KEYS = (
+    *("model_input", "coverage", "threshold", "at_sea_level"),
+    *("finest_resolution", "common_class", "notice"),
+)
 
 
 def read_plain(path: Path) -> dict[str, Any]:
@@ -46,14 +51,12 @@ def write_plain(content: dict[str, Any], path: Path) -> None:
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
-    classes: tuple[str, ...]
+    metadata: ModelMetadata
+    """Without the fields that follow from the network."""
     model: dict[str, Any]
-    model_input: ModelInput
-    coverage: Coverage
     split_seed: int
     sets: tuple[Members, ...]
     """The splits of each data set that it was trained on."""
-    threshold: float
     content: dict[str, Any]
 
     @classmethod
@@ -70,17 +73,10 @@ class Checkpoint:
                     f"{path}: written in checkpoint format {meta['sar_aircraft_format']}; this "
                     f"release reads up to {FORMAT_VERSION}. Upgrade sar-aircraft."
                 )
-            return cls(
-                path,
-                tuple(meta["dataset_meta"]["classes"]),
-                dict(meta["model"]),
-                ModelInput(**meta["model_input"]),
-                Coverage(**meta["coverage"]),
-                int(meta["split_seed"]),
-                recorded_sets(meta),
-                float(meta["threshold"]),
-                content,
-            )
+            stored = {key: meta[key] for key in _METADATA_KEYS if key in meta}
+            metadata = ModelMetadata.of(stored | {"classes": meta["dataset_meta"]["classes"]})
+            seed = int(meta["split_seed"])
+            return cls(path, metadata, dict(meta["model"]), seed, recorded_sets(meta), content)
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(
                 f"{path}: not written by sar-aircraft, so its classes and input are unknown. "
@@ -97,6 +93,14 @@ class Checkpoint:
             ) from error
 
     @property
+    def classes(self) -> tuple[str, ...]:
+        return self.metadata.classes
+
+    @property
+    def model_input(self) -> ModelInput:
+        return self.metadata.model_input
+
+    @property
     def split(self) -> Members:
         """The splits of all its data sets together."""
         return remembered_split(self.content["meta"])
@@ -104,6 +108,13 @@ class Checkpoint:
     def set_index(self, labels: LabelSet) -> int | None:
         """Which of its training sets this is, wherever the folder lies now."""
         return recognise_set(self.sets, labels.samples)
+
+    def reading_of(self, labels: LabelSet) -> dict[str, Any]:
+        """The `pixel_values`, `bands` and `selection` with which its run read a set."""
+        sets, index = self.content["meta"].get("sets") or [{}], self.set_index(labels)
+        if index is None:  # A set that it has not seen is taken to be like its first.
+            return {**sets[0].get("reading", {}), "selection": None}
+        return sets[index].get("reading", {})
 
     def label_offset(self, labels: LabelSet) -> np.ndarray:
         """The (dx, dy), in image pixels, to add to detections that are scored against a set.
@@ -114,7 +125,7 @@ class Checkpoint:
         if learnt is None or (index := self.set_index(labels)) is None:
             return np.zeros(2)
         stride = self.model["bbox_head"].get("stride", _DEFAULT_STRIDE)
-        return learnt.view(-1, 2)[index].double().numpy() * stride / self.coverage.scale
+        return learnt.view(-1, 2)[index].double().numpy() * stride / self.metadata.coverage.scale
 
     def splits_of(self, labels: LabelSet, seed: int | None = None) -> dict[str, Split]:
         """The set's splits, as they were in training if it is the same set and seed."""
@@ -149,8 +160,8 @@ def recorded_sets(meta: Mapping[str, Any]) -> tuple[Members, ...]:
 def remembered_split(meta: Mapping[str, Any]) -> Members:
     """The splits of all the data sets in a checkpoint's `meta`, together."""
     joined: dict[str, list[int]] = {}
-    for members in recorded_sets(meta):
-        for name, keys in members.items():
+    for splits in recorded_sets(meta):
+        for name, keys in splits.items():
             joined.setdefault(name, []).extend(keys)
     return joined
 
@@ -163,26 +174,21 @@ def recognise_set(sets: Sequence[Members], samples: Sequence[Sample]) -> int | N
     return recorded.index(best) if best & keys else None
 
 
-def describe(
-    classes: tuple[str, ...],
-    model: dict[str, Any],
-    model_input: ModelInput,
-    coverage: Coverage,
-    split_seed: int,
-    sets: Mapping[str, Members],
+def checkpoint_meta(
+    metadata: ModelMetadata, model: dict[str, Any], split_seed: int, sets: Sequence[ImageSet]
 ) -> dict[str, Any]:
-    """The part of `meta` that is fixed for a run. `sets` has each data set's splits, by name."""
-    recorded: dict[str, Any] = {"split": next(iter(sets.values()), {})}
-    if len(sets) > 1:
-        recorded = {"sets": [{"name": name, "split": split} for name, split in sets.items()]}
+    """What `Checkpoint` reads from `meta`."""
+    fields = metadata.fields()
     return {
         "sar_aircraft_format": FORMAT_VERSION,
-        "dataset_meta": {"classes": list(classes)},
+        "dataset_meta": {"classes": list(metadata.classes)},
+        **{key: fields[key] for key in _METADATA_KEYS},
         "model": model,
-        "model_input": asdict(model_input),
-        "coverage": asdict(coverage),
         "split_seed": split_seed,
-        **recorded,
+        "sets": [
+            {"name": each.name, "split": members(each.splits), "reading": each.reading()}
+            for each in sets
+        ],
     }
 
 

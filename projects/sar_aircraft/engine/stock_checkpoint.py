@@ -10,9 +10,8 @@ from sar_aircraft.datasets.class_names import canonical_name
 from sar_aircraft.engine.checkpoint import Checkpoint, read_plain
 from sar_aircraft.engine.pipelines import RESIZING_STEPS, innermost_dataset, input_size, own_steps
 from sar_aircraft.errors import UserError
-from sar_aircraft.evaluation.scores import DEFAULT_THRESHOLD
-from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.metadata import Coverage, ModelMetadata
 from sar_aircraft.models.description import TEST_STEPS, nested_dicts
 from sar_aircraft.shipped import find_model
 
@@ -39,17 +38,14 @@ def read_checkpoint(model: str | Path, cfg: Config | None) -> Checkpoint:
         f"{path.name} is a stock checkpoint, so it holds no score threshold. Images of up to "
         f"{_LARGEST_RESIZED} px are resized to a longer side of {size} px."
     )
-    return Checkpoint(
-        path,
+    metadata = ModelMetadata(
         _classes(meta, description, path),
-        description,
         ModelInput(description["backbone"].get("input_channels", 3), size, gain="none"),
         Coverage(1.0, _LARGEST_RESIZED, size / 2),
-        split_seed=0,
-        sets=({},),
-        threshold=DEFAULT_THRESHOLD,
-        content={"meta": {"notice": notice}, "state_dict": content["state_dict"]},
+        notice=notice,
     )
+    weights = {"meta": {}, "state_dict": content["state_dict"]}
+    return Checkpoint(path, metadata, description, split_seed=0, sets=({},), content=weights)
 
 
 def is_stock(checkpoint: Checkpoint) -> bool:

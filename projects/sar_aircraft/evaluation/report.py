@@ -21,11 +21,13 @@ from sar_aircraft.evaluation.scores import (
     confusion_matrix,
     count_errors,
     mean_summary,
+    score,
     scores_by_size,
 )
 from sar_aircraft.evaluation.tables import as_markdown, figure_text
 from sar_aircraft.files import atomic_write_text
 from sar_aircraft.structures.boxes import Detections
+from sar_aircraft.structures.nms import one_class_each
 
 METRICS_FILE = "metrics.json"
 METRICS_VERSION, SEVERAL_SETS_VERSION = 1, 2
@@ -88,6 +90,8 @@ class Report:
     notes: Sequence[str] = ()
     untyped: Scores | None = None
     """With a recogniser: the detector's own scores, whatever the types."""
+    as_detected: Scores | None = None
+    """Of what `detect` reports, which has one type for each box."""
 
     @classmethod
     def of(
@@ -127,6 +131,16 @@ class Report:
         offset = images.label_offset or (0.0, 0.0)
         return cls(split, truths, found, reported, parts.pop("all"), parts, offset)
 
+    def with_detected(self, common_class: str = "") -> "Report":
+        """Add the scores of what `detect` reports. With `common_class`, that has no types."""
+        truths, classes = self.truths, self.scores.classes
+        found = [one_class_each(each.best_first()) for each in self.found]
+        if common_class:
+            truths = [replace(each, labels=each.labels.clip(max=0)) for each in truths]
+            found = [replace(each, labels=0 * each.labels) for each in found]
+            classes = (common_class,)
+        return replace(self, as_detected=score(truths, found, classes, self.scores.threshold))
+
     @property
     def has_seen(self) -> bool:
         return "seen" in self.parts and bool(self.parts["seen"].objects.any())
@@ -139,6 +153,10 @@ class Report:
         for name, scores in {"all": self.scores, **{n: self.parts[n] for n in names}}.items():
             figures = (*scores.ap50, *scores.summary().values())
             rows.append([f"{scores.objects.sum()} {name}", *map(figure_text, figures)])
+        if detected := self.as_detected:
+            is_typed = detected.classes == self.scores.classes
+            by_class = map(figure_text, detected.ap50) if is_typed else [""] * len(self.scores.ap50)
+            rows.append(["as detected", *by_class, *map(figure_text, detected.summary().values())])
         if self.scores.classes[1:]:
             blanks = [""] * len(self.scores.summary())
             rows.append(["all, AP50-95", *map(figure_text, self.scores.ap), *blanks])
@@ -151,6 +169,11 @@ class Report:
     def remarks(self) -> list[str]:
         counts = ", ".join(f"{count} {name}" for name, count in self.errors.items())
         notes = [f"At that threshold: {counts}.", *self.notes]
+        if self.as_detected and self.scores.classes[1:]:
+            notes.append(
+                "The other rows count a box under each of its types, as papers do. `detect` gives "
+                f"it {'its best one' if self.as_detected.classes[1:] else 'no type'}."
+            )
         if self.untyped:
             figures = (f"{key} {figure_text(each)}" for key, each in self.untyped.summary().items())
             notes.append(f"The detector alone, whatever the type: {', '.join(figures)}.")
@@ -183,6 +206,7 @@ class Report:
             "label_offset": list(self.label_offset),
             **{name: _figures(part) for name, part in self.parts.items()},
             **({"any_type": _figures(self.untyped)} if self.untyped else {}),
+            **({"as_detected": _figures(self.as_detected)} if self.as_detected else {}),
             "errors": self.errors,
             "confusion": self._confusion().tolist(),
         }

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from sar_aircraft.datasets.labels import ANY_CLASS, GroundTruth
+from sar_aircraft.metadata import DEFAULT_THRESHOLD
 from sar_aircraft.rotated import from_upright
 from sar_aircraft.structures.boxes import Detections, box_areas, covered, shape_ious
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 RECALL_POINTS = np.linspace(0, 1, 101)
-DEFAULT_THRESHOLD = 0.25
 _COCO_DETECTION_LIMIT = 100
 SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
 """COCO's ranges of a box's area, in image pixels."""

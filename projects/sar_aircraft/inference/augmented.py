@@ -8,8 +8,8 @@ import numpy as np
 
 from sar_aircraft import rotated
 from sar_aircraft.inference.backends import Backend
-from sar_aircraft.inference.metadata import ModelMetadata
 from sar_aircraft.inference.screening import Screen
+from sar_aircraft.metadata import ModelMetadata
 from sar_aircraft.structures.boxes import Detections
 from sar_aircraft.structures.nms import suppressors, weighted_nms
 

@@ -20,14 +20,9 @@ from sar_aircraft import __version__, shipped
 from sar_aircraft.errors import UserError
 from sar_aircraft.inference.engines import Engine, OpenVino, engine_for
 from sar_aircraft.inference.handover import HandoverBackend
-from sar_aircraft.inference.metadata import (
-    LARGE_TILE,
-    NOT_EXPORTABLE,
-    ModelMetadata,
-    read_metadata,
-    read_screen,
-)
+from sar_aircraft.inference.onnx_file import NOT_EXPORTABLE, read_metadata, read_screen
 from sar_aircraft.inference.screening import Screen
+from sar_aircraft.metadata import LARGE_TILE, ModelMetadata
 from sar_aircraft.structures.boxes import Detections
 
 Opened = TypeVar("Opened")

@@ -19,10 +19,10 @@ from sar_aircraft.imagery.products import open_raster
 from sar_aircraft.imagery.scene import AmbiguousValuesError, ImageSource, Scene
 from sar_aircraft.imagery.windows import Window
 from sar_aircraft.inference.backends import Backend, OneClassBackend, open_model
-from sar_aircraft.inference.metadata import ModelMetadata
 from sar_aircraft.inference.result import CANDIDATE_SHARE, SceneResult
 from sar_aircraft.inference.scan import Progress, Scan, ValidPixels
 from sar_aircraft.inference.zoom import Zoom, across_zooms
+from sar_aircraft.metadata import ModelMetadata
 from sar_aircraft.rotated import corners_of
 from sar_aircraft.structures.boxes import Detections, box_sizes
 from sar_aircraft.structures.nms import one_class_each
@@ -88,6 +88,7 @@ class Detector:
         time: str | datetime | None = None,
         progress: Progress | None = None,
         allow_empty: bool = False,
+        every_type: bool = False,
     ) -> SceneResult:
         """Find the objects in one scene.
 
@@ -107,6 +108,8 @@ class Detector:
             time: When the scene was acquired, in ISO 8601, instead of what the file says.
             progress: Called after each tile.
             allow_empty: Find nothing in a scene with no valid pixel, instead of refusing it.
+            every_type: Keep a box under each type that claims it, as papers score, and not only
+                under its best.
         """
         check_settings(min_score, resolution, tile, zoom)
         min_score, image = self._lowest(min_score), file_of(image)
@@ -138,7 +141,7 @@ class Detector:
             weakest = self._lowest(CANDIDATE_SHARE * min_score) if georeference else min_score
             found = across_zooms(look, zoom, min(weakest, min_score), metadata)
 
-        found = one_class_each(found).clipped(extent)
+        found = (found if every_type else one_class_each(found)).clipped(extent)
         found = found[box_sizes(found.boxes).min(1) > 0]
         if metres is not None:
             found = found[~_too_long_for_ships(found, metadata, metres)]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sar_aircraft.inference.metadata import ModelMetadata
+from sar_aircraft.metadata import ModelMetadata
 from sar_aircraft.structures.boxes import Detections
 
 if TYPE_CHECKING:

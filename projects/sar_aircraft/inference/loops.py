@@ -11,16 +11,16 @@ from mmengine.evaluator import Evaluator
 from mmengine.registry import LOOPS
 from mmengine.runner import TestLoop, ValLoop
 
+from sar_aircraft.engine.hooks.metadata import metadata_in
 from sar_aircraft.evaluation.metric import to_detections
 from sar_aircraft.evaluation.scores import in_label_frame
-from sar_aircraft.imagery.coverage import Coverage
 from sar_aircraft.inference.augmented import AugmentedBackend
 from sar_aircraft.inference.backends import Backend
 from sar_aircraft.inference.detector import Detector
-from sar_aircraft.inference.torch_model import PredictBackend, metadata_of
+from sar_aircraft.inference.scoring import detect_sample
+from sar_aircraft.inference.torch_model import PredictBackend, with_network
 from sar_aircraft.models.dense_heads.single_map import SingleMapHead, to_instances
 from sar_aircraft.models.description import dense_head_of, nested_dicts, overview_from, unwrapped
-from sar_aircraft.structures.boxes import Detections
 from sar_aircraft.structures.calibration import calibrated
 
 _LARGEST_TILE = 1536
@@ -56,11 +56,9 @@ def _run_iter(loop: Any, stage: str, run_whole: Any, idx: int, data_batch: Any) 
         run_whole(idx, data_batch)
         return
     runner, dataset = loop.runner, loop.dataloader.dataset
-    images = dataset.images
     runner.call_hook(f"before_{stage}_iter", batch_idx=idx, data_batch=data_batch)
     network, description = unwrapped(runner.model), runner.cfg.model
-    coverage = Coverage(**runner.cfg.coverage)
-    metadata = metadata_of(network, description, images.classes, images.model_input, coverage, 0)
+    metadata = with_network(metadata_in(runner.cfg), network, description)
     lowest = min(p.get("score_thr", 1) for p in nested_dicts(description.get("test_cfg")))
     backend: Backend = PredictBackend(network)
     detector = Detector(metadata, AugmentedBackend(backend, metadata) if tta else backend)
@@ -73,17 +71,9 @@ def _run_iter(loop: Any, stage: str, run_whole: Any, idx: int, data_batch: Any) 
             sample.pred_instances = to_instances(whole.clipped(np.array(sample.ori_shape[::-1])))
             continue
         images = dataset.sets[sample.set_position]
-        found = detector.detect(
-            sample.source,
-            min_score=lowest,
-            values=images.pixel_values,
-            bands=images.bands,
-            tile=min(metadata.tile, _LARGEST_TILE),
-            allow_empty=True,
-        )
-        sample.pred_instances = to_instances(
-            Detections(found.boxes, found.scores, found.labels, found.rotated)
-        )
+        labelled, tile = images.samples[sample.set_sample], min(metadata.tile, _LARGEST_TILE)
+        found = detect_sample(detector, images, labelled, lowest, tile=tile, every_type=True)
+        sample.pred_instances = to_instances(found.detections)
     loop.evaluator.process(data_samples=samples, data_batch=data_batch)
     runner.call_hook(f"after_{stage}_iter", batch_idx=idx, data_batch=data_batch, outputs=samples)
 

@@ -6,8 +6,8 @@ import numpy as np
 import shapely
 
 from sar_aircraft.imagery.overview import SHRINK
-from sar_aircraft.inference.metadata import ModelMetadata
 from sar_aircraft.inference.tiling import padded_length
+from sar_aircraft.metadata import ModelMetadata
 from sar_aircraft.structures.boxes import Detections, box_sizes, covered, shape_ious
 from sar_aircraft.structures.nms import weighted_nms
 

@@ -19,6 +19,7 @@ from sar_aircraft.imagery.polygons import merged
 from sar_aircraft.imagery.products import Product, open_raster
 from sar_aircraft.imagery.scene import ImageSource, Scene
 from sar_aircraft.rotated import corners_of, from_upright
+from sar_aircraft.structures.boxes import Detections
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -117,6 +118,10 @@ class SceneResult:
     @property
     def names(self) -> list[str]:
         return [self.classes[label] for label in self.labels]
+
+    @property
+    def detections(self) -> Detections:
+        return Detections(self.boxes, self.scores, self.labels, self.rotated)
 
     @property
     def searched_area(self) -> Geometry | None:

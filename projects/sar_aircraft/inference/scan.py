@@ -19,11 +19,11 @@ from sar_aircraft.imagery.polygons import merged
 from sar_aircraft.imagery.scene import Scene
 from sar_aircraft.inference import tiling
 from sar_aircraft.inference.backends import Backend
-from sar_aircraft.inference.metadata import ModelMetadata
 from sar_aircraft.inference.prefetch import map_ahead, read_ahead
 from sar_aircraft.inference.pyramid import SHARED_RANGE, Overview, across_levels
 from sar_aircraft.inference.screening import detect_screened
 from sar_aircraft.inference.tiling import Tile
+from sar_aircraft.metadata import ModelMetadata
 from sar_aircraft.structures.boxes import Detections, box_sizes
 from sar_aircraft.structures.calibration import calibrated, least_estimate
 from sar_aircraft.structures.nms import VOTING_SCORE, weighted_nms

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from sar_aircraft.imagery.overview import CELL
-from sar_aircraft.inference.metadata import ModelMetadata
+from sar_aircraft.metadata import ModelMetadata
 from sar_aircraft.structures.boxes import Detections, box_areas, box_centres, box_sizes, covered
 
 if TYPE_CHECKING:

@@ -17,17 +17,14 @@ from sar_aircraft.engine.device import require_device
 from sar_aircraft.engine.stock_checkpoint import read_checkpoint
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.metric import to_detections
-from sar_aircraft.imagery.coverage import Coverage
-from sar_aircraft.imagery.model_input import ModelInput
-from sar_aircraft.inference.metadata import (
-    LARGE_TILE,
+from sar_aircraft.inference.onnx_file import (
     NOT_EXPORTABLE,
-    ModelMetadata,
     attach_metadata,
     attach_screen,
     not_a_detector,
 )
 from sar_aircraft.inference.screening import Screen
+from sar_aircraft.metadata import LARGE_TILE, ModelMetadata
 from sar_aircraft.models import CompactBackbone
 from sar_aircraft.models.dense import DenseDetector, least_side
 from sar_aircraft.models.dense_heads.single_map import SingleMapHead
@@ -60,18 +57,13 @@ def _types_in(cfg: Config | None) -> set[str]:
     return {part[key] for part in parts for key in ("type", "base_type") if key in part}
 
 
-def metadata_of(
-    network: Any,
-    description: dict[str, Any],
-    classes: Sequence[str],
-    model_input: ModelInput,
-    coverage: Coverage,
-    threshold: float,
-) -> ModelMetadata:
+def with_network(metadata: ModelMetadata, network: Any, description: Any) -> ModelMetadata:
+    """Fill in the fields that follow from the network and its config."""
+    coverage = metadata.coverage
     head = getattr(network, "bbox_head", None)
     # Only plain convolutions are free of the input's size. Others keep near their training's.
     trained_side = round(coverage.largest_image * coverage.scale)
-    tile = model_input.size or int(np.clip(trained_side, _USUAL_TILE, _WIDE_TILE))
+    tile = metadata.model_input.size or int(np.clip(trained_side, _USUAL_TILE, _WIDE_TILE))
     if isinstance(head, SingleMapHead):
         tile = LARGE_TILE if isinstance(network.backbone, CompactBackbone) else _WIDE_TILE
     parts = nested_dicts(description.get("test_cfg"))
@@ -79,13 +71,10 @@ def metadata_of(
         _USUAL_IOU_THRESHOLD,
         *(p["iou_threshold"] for p in parts if "iou_threshold" in p),
     ]
-    return ModelMetadata(
-        tuple(classes),
-        model_input,
-        coverage,
-        threshold,
-        thresholds[-1],
-        tile,
+    return replace(
+        metadata,
+        iou_threshold=thresholds[-1],
+        tile=tile,
         rotated=getattr(head, "rotated", False),
         shared_score=getattr(head, "shared_score", False),
         box_voting=getattr(head, "box_voting", False),
@@ -140,13 +129,7 @@ class TorchBackend:
         self._build: Any = lambda: build_stored_model(checkpoint.model, path, vouched)
         checkpoint.load_weights(detector := self._build())
         detector.eval().requires_grad_(False)
-        facts = (checkpoint.classes, checkpoint.model_input, checkpoint.coverage)
-        self.metadata = replace(
-            metadata_of(detector, checkpoint.model, *facts, checkpoint.threshold),
-            notice=str(checkpoint.content["meta"].get("notice", "")),
-            common_class=str(checkpoint.content["meta"].get("common_class", "")),
-            finest_resolution=float(checkpoint.content["meta"].get("finest_resolution", 0)),
-        )
+        self.metadata = with_network(checkpoint.metadata, detector, checkpoint.model)
         self._dense = DenseDetector(detector).eval() if DenseDetector.supports(detector) else None
         self._predict = PredictBackend(detector)
         (self._dense or detector).to(device)

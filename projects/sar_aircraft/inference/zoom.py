@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sar_aircraft.inference.metadata import ModelMetadata
+from sar_aircraft.metadata import ModelMetadata
 from sar_aircraft.structures.boxes import Detections
 from sar_aircraft.structures.nms import suppressors
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sar_aircraft.errors import UserError
-from sar_aircraft.inference.metadata import read_fields, readable
+from sar_aircraft.inference.onnx_file import read_fields, readable
 from sar_aircraft.recognition.gallery import Gallery
 
 

@@ -11,7 +11,7 @@ import torch
 import sar_aircraft.recognition.networks  # noqa: F401
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.errors import UserError
-from sar_aircraft.inference.metadata import attach_metadata
+from sar_aircraft.inference.onnx_file import attach_metadata
 from sar_aircraft.inference.torch_model import onnx_graph, read_for
 from sar_aircraft.models.description import build_stored_model, is_recognizer, measure_size
 from sar_aircraft.models.layers.conv import fold_all
@@ -39,7 +39,7 @@ class TorchRecognizer:
             build_stored_model(checkpoint.model, path, vouched), asdict(model_input)
         )
         fold_all(self._network.eval().requires_grad_(False)).to(device)
-        resolution = checkpoint.coverage.resolution
+        resolution = checkpoint.metadata.coverage.resolution
         self.metadata = RecognizerMetadata(
             checkpoint.model["side"], model_input.scale or 1, resolution, gallery
         )

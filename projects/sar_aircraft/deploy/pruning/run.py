@@ -12,22 +12,20 @@ from mmengine import Config
 from mmengine.device import get_device
 
 from sar_aircraft.apis import work_dir
-from sar_aircraft.apis.data_sets import DataSet, read_data_sets
+from sar_aircraft.apis.data_sets import read_data_sets
 from sar_aircraft.apis.prepare import fitted_to
 from sar_aircraft.apis.train import train
-from sar_aircraft.datasets.image_set import ImageSet
-from sar_aircraft.datasets.splits import Split
-from sar_aircraft.deploy.measures import LabelFrame, held_out_splits, milliseconds, scores_of
+from sar_aircraft.deploy.measures import HeldOut, held_out_splits, milliseconds
 from sar_aircraft.deploy.pruning.channels import Pruned, Pruner, losses_after
 from sar_aircraft.deploy.quantize import calibration_tiles
 from sar_aircraft.engine.checkpoint import BEST, LAST, Checkpoint, read_plain, write_plain
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.tables import as_csv, as_markdown
 from sar_aircraft.files import atomic_write_text, content_key
-from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.inference.backends import ExportedBackend
 from sar_aircraft.inference.detector import Detector
 from sar_aircraft.inference.engines import OpenVino
+from sar_aircraft.inference.scoring import score_detector
 from sar_aircraft.inference.torch_model import TorchBackend
 from sar_aircraft.models.dense import DenseDetector, least_side
 from sar_aircraft.models.description import (
@@ -55,13 +53,6 @@ class Request(NamedTuple):
     minutes: float | None = None
 
 
-class _Part(NamedTuple):
-    data: DataSet
-    training: Split
-    held_out: Split
-    frame: LabelFrame
-
-
 def prune(cfg: Config, model: str | Path, request: Request, say: Say = print) -> Path:
     """Returns the new checkpoint. `cfg` is the one that `model` was trained with."""
     checkpoint = Checkpoint.read(model)
@@ -74,12 +65,17 @@ def prune(cfg: Config, model: str | Path, request: Request, say: Say = print) ->
             "compact models can, without deformable convolution or R3Det's head."
         )
     checkpoint.load_weights(network)
-    parts = []
-    for data in read_data_sets(cfg):
-        training, held_out, frame = held_out_splits(checkpoint, Path(data.root), data.rotated)
-        if data.label_offset is not None:
-            frame = frame._replace(offset=data.label_offset)
-        parts.append(_Part(data, training, held_out, frame))
+    parts = {
+        data.name: held_out_splits(
+            checkpoint,
+            data.root,
+            pixel_values=data.pixel_values,
+            bands=data.bands,
+            selection=data.selection or None,
+            label_offset=data.label_offset,
+        )
+        for data in read_data_sets(cfg, classes=checkpoint.classes)
+    }
     network.to(get_device(), memory_format=torch.channels_last)
     pruner = Pruner(network, _calibration_images(cfg, network, parts), request.scope)
 
@@ -121,17 +117,14 @@ def _is_unfinished(folder: Path, job: list[Any]) -> bool:
     return read_plain(folder / RECONSTRUCTED).get("pruning_job") == job
 
 
-def _calibration_images(cfg: Config, network: Any, parts: list[_Part]) -> torch.Tensor:
+def _calibration_images(cfg: Config, network: Any, parts: dict[str, HeldOut]) -> torch.Tensor:
     side = max(_TILE_SIDE, least_side(network))
     affordable = _CALIBRATION_GFLOPS / count_gflops(network.cpu(), cfg.model_input.channels, side)
     count = int(np.clip(affordable, _FEWEST_TILES, _MOST_TILES))
-    model_input, classes, some = ModelInput(**cfg.model_input), tuple(cfg.data.classes), []
-    for data, training, *_ in parts:
-        images = ImageSet(
-            training.samples, classes, model_input, data.pixel_values, bands=data.bands
-        )
-        some += calibration_tiles(images, max(1, count // len(parts)), side)
-    tiles = np.concatenate(some)
+    each = max(1, count // len(parts))
+    tiles = np.concatenate(
+        [tile for part in parts.values() for tile in calibration_tiles(part.training, each, side)]
+    )
     scaling = network.to(get_device()).data_preprocessor
     return (torch.from_numpy(tiles).to(get_device()).movedim(3, 1) - scaling.mean) / scaling.std
 
@@ -173,18 +166,18 @@ def _fine_tune(cfg: Config, folder: Path, request: Request, goes_on: bool) -> Pa
     return train(cfg).folder
 
 
-def _summary(stages: dict[str, Path], parts: list[_Part]) -> str:
+def _summary(stages: dict[str, Path], parts: dict[str, HeldOut]) -> str:
     rows = []
     for stage, path in stages.items():
         checkpoint, backend = Checkpoint.read(path), TorchBackend(path, get_device())
         size = measure_size(build_model(checkpoint.model, path), vars(checkpoint.model_input))
         detector = Detector(backend.metadata, backend)
-        scores = [scores_of(detector, p.held_out, p.data.pixel_values, p.frame) for p in parts]
+        scores = [score_detector(detector, part.validation).summary() for part in parts.values()]
         means = (np.mean([each[name] for each in scores]) for name in ("mAP50", "mAP50-95"))
         figures = (size["parameters"] / 1e6, size["gflops"], *means)
         rows.append([stage, *(f"{figure:.3f}" for figure in figures)])
     header = ["Stage", "Parameters (M)", "GFLOPs", "mAP50", "mAP50-95"]
-    scored = f"Scored on the {parts[0].held_out}"
-    if parts[1:]:
-        scored = "The mean over " + " and ".join(f"{p.data.name}'s {p.held_out}" for p in parts)
+    scored = "The mean over " + " and ".join(f"{name}'s {p.split}" for name, p in parts.items())
+    if len(parts) == 1:
+        scored = f"Scored on the {next(iter(parts.values())).split}"
     return f"{as_markdown([header, *rows])}\n{scored}\n"

@@ -1,0 +1,66 @@
+"""What a run keeps of the model that it starts from, so that fine-tuning loses no ability."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mmengine import Config
+
+from sar_aircraft.apis.config import set_fitted
+from sar_aircraft.datasets.class_names import ship_classes
+from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.engine.pipelines import innermost_dataset
+from sar_aircraft.metadata import Coverage
+from sar_aircraft.models.dense_heads.quality import QualityHead
+from sar_aircraft.models.known_types import registered_class
+
+_HULL_SCENES = {"scene": "sea", "images": 60, "share": 0.15}
+
+
+def continues(start: Checkpoint, classes: Sequence[str]) -> bool:
+    """Whether a run is for the same objects. If not, only the weights are of use to it."""
+    are_ships = ship_classes(classes) and ship_classes(start.classes)
+    return bool({*classes} & {*start.classes, start.metadata.common_class} or are_ships)
+
+
+def inherit(cfg: Config, start: Checkpoint, classes: Sequence[str], metres: float | None) -> None:
+    """Fill in what the config leaves open. `metres` is the size of the new data's pixels."""
+    learnt = start.metadata
+    if cfg.model_input.scale == "auto" and (scale := learnt.model_input.scale):
+        if metres and learnt.coverage.resolution:
+            scale = round(scale * metres / learnt.coverage.resolution, 3)
+        set_fitted(cfg, "model_input.scale", scale)
+    if not cfg.metadata.get("finest_resolution"):
+        set_fitted(cfg, "metadata.finest_resolution", learnt.finest_resolution)
+    if cfg.data.at_sea_level is None and {*classes} <= {*learnt.classes}:
+        set_fitted(cfg, "data.at_sea_level", [n for n in learnt.sea_level_classes if n in classes])
+
+    head = cfg.model.get("bbox_head")
+    if not (issubclass(registered_class(head) or object, QualityHead) and cfg.model_input.scale):
+        return
+    for key in ("overview_from", "calibration"):
+        if (
+            value := (start.model.get("test_cfg") or {}).get(key)
+        ) and key not in cfg.model.test_cfg:
+            cfg.model.test_cfg[key] = value
+            # The threshold is on the calibrated scale, for a run that has no validation to set it.
+            set_fitted(cfg, "metadata.threshold", learnt.threshold)
+    if (start.model.get("bbox_head") or {}).get("hulls") and not classes[1:]:
+        head.setdefault("hulls", True)
+
+
+def keep_hulls_taught(cfg: Config) -> None:
+    """Real labels give no hulls, so without simulated ships the sizes would drift."""
+    dataset = innermost_dataset(cfg.train_dataloader)
+    if (cfg.model.get("bbox_head") or {}).get("hulls") and not cfg.data.classes[1:]:
+        dataset.setdefault("simulated", dict(_HULL_SCENES))
+
+
+def widened(coverage: Coverage, start: Checkpoint, *, has_own_resolution: bool) -> Coverage:
+    """A model that knew larger objects, or many resolutions, still does."""
+    learnt = start.metadata.coverage
+    resolution = coverage.resolution or learnt.resolution
+    return replace(
+        coverage,
+        largest_object=max(coverage.largest_object, learnt.largest_object),
+        resolution=resolution if learnt.resolution or has_own_resolution else None,
+    )
