@@ -14,5 +14,4 @@ def _find_loader(name: str) -> Any:
 def install() -> None:
     # Python 3.14 no longer forks by default. The config's start method holds, with no warning.
     warnings.filterwarnings("ignore", "Multi-processing start method", module="mmengine")
-    if not hasattr(pkgutil, "find_loader"):  # Python 3.14 removed it.
-        pkgutil.find_loader = _find_loader  # type: ignore[assignment]
+    vars(pkgutil)["find_loader"] = _find_loader  # Python 3.14 removed it.

@@ -232,7 +232,7 @@ class PackedCrops(Dataset[dict[str, Any]]):
         points = rng.random((count, 2)) * self.cache.sizes[images]
         if self.cluttered:
             which = rng.random(count) < self.cluttered
-            chosen = self._clutter[_weighted_choice(rng, self._clutter_cdf, which.sum())]
+            chosen = self._clutter[_weighted_choice(rng, self._clutter_cdf, int(which.sum()))]
             images[which], points[which] = chosen[:, 0], chosen[:, 1:]
         return images, np.tile(points, 2)
 

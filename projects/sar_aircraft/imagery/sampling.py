@@ -30,10 +30,10 @@ def sample_of(raster: Raster, bands: Sequence[int] | None, top_will_do: bool = F
     With `top_will_do`, counts whose first rows hold data are sampled there alone.
     """
     if top_will_do:
-        top = Sample.whole(raster.read(0, 0, raster.width, min(_SIDE, raster.height), bands))
-        few = top.values[:, :, :: 1 + raster.width // 2048]
+        first = Sample.whole(raster.read(0, 0, raster.width, min(_SIDE, raster.height), bands))
+        few = first.values[:, :, :: 1 + raster.width // 2048]
         if few.dtype.kind == "u" and _is_valid(few, raster.nodata).mean() > 0.5:
-            return top._replace(values=np.ascontiguousarray(few))
+            return first._replace(values=np.ascontiguousarray(few))
     sample = _windows(raster, bands)
     if _is_valid(sample.values, raster.nodata).sum() >= _ENOUGH_VALID:
         return sample

@@ -16,7 +16,7 @@ def detect_sample(
     detector: Detector, images: ImageSet, sample: Sample, min_score: float, **options: Any
 ) -> SceneResult:
     """Search a labelled image, read as its set is. `options` are `Detector.detect`'s."""
-    reading = {"values": images.pixel_values, "bands": images.bands}
+    reading: dict[str, Any] = {"values": images.pixel_values, "bands": images.bands}
     return detector.detect(
         sample.source, min_score=min_score, allow_empty=True, **reading, **options
     )

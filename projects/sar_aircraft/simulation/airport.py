@@ -11,6 +11,7 @@ from sar_aircraft.simulation.formation import (
     Site,
     heading,
     log_uniform,
+    pick,
     rectangle,
     sides_of,
 )
@@ -25,7 +26,7 @@ _MARGIN = 60
 def simulate_airport(rng: np.random.Generator, side: int, pixel_size: float) -> SimulatedScene:
     """Part of an airport, as Gaofen-3's spotlight mode shows one at 0.5 m a pixel."""
     # Scenes are turned to north, so the radar looks roughly east or west.
-    look = rng.choice([1, -1]) * heading(rng.choice([1, -1]) * rng.normal(0.18, 0.04))
+    look = pick(rng, [1, -1]) * heading(pick(rng, [1, -1]) * rng.normal(0.18, 0.04))
     radar = Radar(
         pixel_size,
         pixel_size * (rng.uniform(2.2, 3.8) if rng.random() < 0.8 else rng.uniform(1.4, 2.2)),
@@ -33,7 +34,7 @@ def simulate_airport(rng: np.random.Generator, side: int, pixel_size: float) -> 
         look,
         incidence=rng.uniform(24, 52),
         weighting=rng.uniform(0.56, 0.78),
-        defocus=rng.choice([0, rng.uniform(0, 2.5), rng.uniform(0, 7)]),
+        defocus=pick(rng, [0, rng.uniform(0, 2.5), rng.uniform(0, 7)]),
         persistence=log_uniform(rng, 0.3, 1.5),
     )
     airport = _Airport(Site(rng, radar, side))
@@ -49,7 +50,7 @@ def simulate_airfield(
     airport = _Airport(site := Site(rng, radar, side))
     site.ground[:] = site.texture(40, 2)
     for _ in range(1 + int(site.extent**2 / 256**2)):
-        shed = site.somewhere(), rng.choice([1, 1j]), rng.uniform(30, 90), rng.uniform(8, 20)
+        shed = site.somewhere(), pick(rng, [1, 1j]), rng.uniform(30, 90), rng.uniform(8, 20)
         site.fill(rectangle(*shed), rng.uniform(6, 12))
         site.fill(rectangle(*shed), _BUILT, airport.use)
     site.points([site.somewhere() for _ in range(int(site.extent**2 / 6000))], 18, 2)
@@ -103,7 +104,7 @@ class _Airport:
             start = site.somewhere()
             self._stands(start, start + self._direction() * rng.uniform(60, 350), has_bridges=False)
         for _ in self._times(0.8):
-            direction = self._direction() * heading(rng.choice([0, rng.uniform(0, 7)]))
+            direction = self._direction() * heading(pick(rng, [0, rng.uniform(0, 7)]))
             self.park(random_airframe(rng), site.somewhere(), direction)
         self._clutter()
 
@@ -148,7 +149,7 @@ class _Airport:
         site.ground[:] = pavement = log_uniform(rng, 0.03, 0.8)
         grass = log_uniform(rng, 1, 7)
         for _ in self._times(2.5):
-            direction = self.axis * heading(rng.choice([0, 0, np.pi / 2, rng.uniform(0, 3)]))
+            direction = self.axis * heading(pick(rng, [0, 0, np.pi / 2, rng.uniform(0, 3)]))
             length, width = log_uniform(rng, 70, 700), log_uniform(rng, 10, 200)
             island = land.rounded(centre := site.somewhere(_MARGIN), direction, length, width)
             site.fill(island, grass * rng.uniform(0.6, 1.5))
@@ -192,7 +193,7 @@ class _Airport:
         along = (end - start) / abs(end - start)
         out, occupied = -1j * along, rng.uniform(0.1, 0.85)
         gap = rng.uniform(14, 45) if has_bridges else rng.uniform(3, 15)
-        skew = heading(rng.choice([0, 0, rng.uniform(-0.6, 0.6)]))
+        skew = heading(pick(rng, [0, 0, rng.uniform(-0.6, 0.6)]))
         level, busy = self.level + rng.normal(1, 3), rng.uniform(0.3, 2)
         if rng.random() < 0.35:  # A blast fence or a service road runs along the row.
             land.broken_line(site, start + 2 * out, end + 2 * out, level - rng.uniform(0, 14))
@@ -266,7 +267,7 @@ class _Airport:
             return [p for p in places if site.values_at(self.use, p + around).max() < _PARKED]
 
         for place in free_places(7):
-            count, level = rng.choice([1, 1, 2, 3, 8]), self.level + rng.normal(-5, 4)
+            count, level = pick(rng, [1, 1, 2, 3, 8]), self.level + rng.normal(-5, 4)
             land.vehicles(site, place + site.jitter(rng.uniform(1, 8), count), level)
         for place in free_places(1.2):  # Carts and containers are kept in rows.
             row = np.arange(rng.integers(3, 22)) * rng.uniform(2.5, 7)
@@ -275,8 +276,9 @@ class _Airport:
             places = places[site.values_at(self.use, places) < _PARKED]
             land.vehicles(site, places, self.level + rng.normal(-3, 4))
         for place in free_places(0.8):
-            sides = rng.uniform(6, 28, 2)
-            land.building(site, place, self._direction(), *sides, self.level + rng.normal(-3, 4))
+            length, width = rng.uniform(6, 28, 2)
+            direction, level = self._direction(), self.level + rng.normal(-3, 4)
+            land.building(site, place, direction, length, width, level)
         for place in free_places(0.8):
             land.mast(site, place, self.level + rng.normal(2, 5))
         for place in free_places(0.3):
@@ -289,9 +291,9 @@ class _Airport:
             for first in start + step * np.arange(rng.integers(1, 7)):
                 site.edge(first, first + step * rng.uniform(0.65, 1), level, spread=1.5)
         for _ in self._times(1.2):  # Side lobes reach in from bright things outside the image.
-            direction = rng.choice([site.radar.look, site.radar.azimuth]) * site.extent
+            direction = pick(rng, [site.radar.look, site.radar.azimuth]) * site.extent
             place, level = site.somewhere(), rng.uniform(-8, 2)
-            for offset in site.jitter(4, rng.choice([1, 1, 4])):
+            for offset in site.jitter(4, pick(rng, [1, 1, 4])):
                 site.edge(place + offset - direction, place + offset + direction, level)
         bright = np.array([site.somewhere() for _ in self._times(5)], complex)
         site.points(bright[site.values_at(self.use, bright) == _BUILT], self.level + 20, 6)

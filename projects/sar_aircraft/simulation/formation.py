@@ -84,7 +84,7 @@ class Site:
         """A random place, up to `margin` metres outside the image."""
         return complex(*self.rng.uniform(-margin, self.extent + margin, 2))
 
-    def jitter(self, deviation: float, count: int) -> np.ndarray:
+    def jitter(self, deviation: float, count: int | np.integer) -> np.ndarray:
         return self.rng.normal(0, deviation, 2 * count).view(complex)
 
     def points(
@@ -93,7 +93,7 @@ class Site:
         """Add scatterers, whose brightness varies by `spread`. Those `in_phase` show no speckle."""
         places = np.ravel(places)
         self._places.append(places)
-        self._decibels.append(self.rng.normal(0, spread, len(places)) + decibels)
+        self._decibels.append(self.rng.normal(0, spread, len(places)) + np.asarray(decibels))
         self._in_phase.append(in_phase)
 
     def flash(self, direction: complex, width: float = 0.12) -> float:
@@ -211,6 +211,10 @@ def rectangle(centre: complex, direction: complex, length: float, width: float) 
 def sides_of(outline: np.ndarray) -> list[tuple[complex, complex]]:
     corners = outline.tolist()
     return list(zip(corners, corners[1:] + corners[:1], strict=True))
+
+
+def pick(rng: np.random.Generator, options: list[Any]) -> Any:
+    return rng.choice(options).item()
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sar_aircraft.simulation.formation import Site, heading, log_uniform, rectangle, sides_of
+from sar_aircraft.simulation.formation import Site, heading, log_uniform, pick, rectangle, sides_of
 
 _CAP = np.exp(1j * np.linspace(-np.pi / 2, np.pi / 2, 9))
 
@@ -51,7 +51,7 @@ def mover(site: Site, centre: complex, decibels: float) -> None:
     """Something that moved while it was imaged, and is smeared along the track."""
     rng = site.rng
     reach = site.radar.azimuth * log_uniform(rng, 4, 70)
-    for offset in site.jitter(rng.uniform(1, 5), rng.choice([1, 1, 2, 5, 9])):
+    for offset in site.jitter(rng.uniform(1, 5), pick(rng, [1, 1, 2, 5, 9])):
         site.streak(centre + offset, reach * rng.uniform(0.6, 1), decibels + rng.normal(0, 3))
 
 
@@ -80,10 +80,10 @@ def building(
         first, last = np.sort(rng.uniform(-0.9, 0.9, 2)).clip(-0.5, 0.5) * along
         if rng.random() < 0.4:  # Ribs and skylights repeat.
             offsets = np.arange(-across / 2, across / 2, log_uniform(rng, 2.5, 25))
-            row = np.arange(first, last, rng.choice([0.8, rng.uniform(1.5, 8)]))
+            row = np.arange(first, last, pick(rng, [0.8, rng.uniform(1.5, 8)]))
             grid = (row + 1j * offsets[: 1 + 2500 // (len(row) + 1), None]).ravel()
             site.points(roof + axis * grid, decibels - rng.uniform(3, 16), rng.uniform(2, 6))
-        for offset in rng.uniform(-0.5, 0.5, rng.integers(2 + min(across // 12, 5))) * across:
+        for offset in rng.uniform(-0.5, 0.5, rng.integers(2 + min(int(across // 12), 5))) * across:
             first, last = np.sort(rng.uniform(-0.8, 0.8, 2)).clip(-0.5, 0.5) * along + 1j * offset
             broken_line(site, roof + axis * first, roof + axis * last, decibels + rng.normal(-3, 5))
     count = int(length * width / log_uniform(rng, 12, 300))
@@ -131,9 +131,9 @@ def district(
         patch = rectangle(place, direction, *rng.uniform(8, 70, 2))
         site.fill(patch, 10 ** rng.uniform(-0.7, 1.2))
     for place in places(14000, 5):
-        road(site, place, direction * rng.choice([1, 1j]), rng.uniform(0.4, 1) * width, decibels)
+        road(site, place, direction * pick(rng, [1, 1j]), rng.uniform(0.4, 1) * width, decibels)
     for place in places(log_uniform(rng, 2500, 12000), 14):
-        turned = direction * heading(rng.choice([0, 0, rng.uniform(0, 3)]))
+        turned = direction * heading(pick(rng, [0, 0, rng.uniform(0, 3)]))
         sides = log_uniform(rng, 10, 90), log_uniform(rng, 8, 45)
         building(site, place, turned, *sides, decibels + rng.normal(-1, 4))
     for place in places(20000, 3):

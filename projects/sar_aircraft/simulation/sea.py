@@ -10,6 +10,7 @@ from sar_aircraft.simulation.formation import (
     Site,
     heading,
     log_uniform,
+    pick,
     rectangle,
     sides_of,
 )
@@ -34,18 +35,19 @@ def simulate_sea(rng: np.random.Generator, side: int, pixel_size: float) -> Simu
     if pixel_size > 15:  # Averaging finer pixels gives many looks, and picking from them does not.
         looks, oversampling = log_uniform(rng, 4, 30), rng.uniform(1.0, 1.5)
     elif pixel_size > 7:
-        looks, oversampling = rng.choice([4.4, 4.4, 4.4, 1, 9]), rng.uniform(1.6, 2.3)
+        looks, oversampling = pick(rng, [4.4, 4.4, 4.4, 1, 9]), rng.uniform(1.6, 2.3)
     else:
-        looks, oversampling = rng.choice([1, 1, 1, 2, 4]), log_uniform(rng, 1.05, 2.6)
-    look = 1j ** int(rng.integers(4)) * heading(rng.choice([0, rng.normal(0, 0.2)]))
-    resolutions = pixel_size * (oversampling * np.exp(rng.normal(0, 0.1, 2))).clip(min=1)
+        looks, oversampling = pick(rng, [1, 1, 1, 2, 4]), log_uniform(rng, 1.05, 2.6)
+    look = 1j ** int(rng.integers(4)) * heading(pick(rng, [0, rng.normal(0, 0.2)]))
+    in_range, in_azimuth = pixel_size * (oversampling * np.exp(rng.normal(0, 0.1, 2))).clip(min=1)
     radar = Radar(
         pixel_size,
-        *resolutions.tolist(),
+        float(in_range),
+        float(in_azimuth),
         look=look,
         incidence=rng.uniform(25, 50),
-        weighting=rng.choice([0.75, rng.uniform(0.55, 1)]),
-        defocus=rng.choice([0, rng.uniform(0, 2)]),
+        weighting=pick(rng, [0.75, rng.uniform(0.55, 1)]),
+        defocus=pick(rng, [0, rng.uniform(0, 2)]),
         looks=looks,
     )
     return _Sea(Site(rng, radar, side)).scene()
@@ -168,7 +170,7 @@ class _Sea:
             site, centre, direction, length, width, int(area / 1500) + 1
         ):
             sides = self.pixel * log_uniform(rng, 5, 60), self.pixel * log_uniform(rng, 2, 20)
-            turned = direction * rng.choice([1, 1j])
+            turned = direction * pick(rng, [1, 1j])
             if (site.values_at(self.use, rectangle(place, turned, *sides)) != _LAND).any():
                 continue
             if self.pixel < _FINE_ENOUGH_FOR_BUILDINGS:
@@ -194,7 +196,7 @@ class _Sea:
             self._wall(start, end, self.metal - rng.uniform(3, 16))
             self._moor(start, end)
             along = (end - start) / abs(end - start)
-            for root in start + (end - start) * rng.random(rng.choice([0, 0, 2, 5])):
+            for root in start + (end - start) * rng.random(pick(rng, [0, 0, 2, 5])):
                 head = root - 1j * along * self.pixel * rng.uniform(15, 120)
                 if not self._crosses_a_ship(root, head):
                     pier = rectangle(
@@ -211,7 +213,7 @@ class _Sea:
         level = (
             decibels + 10 * np.log10(self.site.radar.cell_area) + 5 * self.site.flash(end - start)
         )
-        self.site.edge(start, end, level - 3, self.pixel * self.rng.choice([0.8, 0.8, 3, 7]), 4)
+        self.site.edge(start, end, level - 3, self.pixel * pick(self.rng, [0.8, 0.8, 3, 7]), 4)
 
     def _moor(self, start: complex, end: complex) -> None:
         rng, along = self.rng, (end - start) / abs(end - start)
@@ -226,9 +228,9 @@ class _Sea:
             ahead, abreast = (width, length) if stern_to else (length, width)
             berth = start + along * (distance + ahead / 2)
             distance += ahead * rng.uniform(1.1, 1.8) + 3 * self.pixel
-            for row in range(rng.choice([1, 1, 1, 2, 3]) if rng.random() < occupied else 0):
+            for row in range(pick(rng, [1, 1, 1, 2, 3]) if rng.random() < occupied else 0):
                 off = (abreast + 1.5 * self.pixel) * (row + 0.5) + self.pixel
-                direction = along * (1j if stern_to else 1) * rng.choice([1, -1])
+                direction = along * (1j if stern_to else 1) * pick(rng, [1, -1])
                 self._ship(Hull(berth - 1j * along * off, direction, length, width), is_moored=True)
 
     def _length(self) -> float:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sar_aircraft.simulation.formation import Site, log_uniform
+from sar_aircraft.simulation.formation import Site, log_uniform, pick
 
 _MOST_SCATTERERS = 1500
 
@@ -61,7 +61,7 @@ def add_ship(site: Site, hull: Hull, decibels: float, *, is_moored: bool) -> Non
         part(anywhere(count // 2), np.full(count // 2, side), 0, share * log_uniform(rng, 0.3, 2))
     if rng.random() < 0.6:  # Hatches, cranes and stacks of containers repeat along the deck.
         frames = np.linspace(-0.28, 0.4, rng.integers(4, 12))
-        along, reach = rng.choice(frames, count // 2), rng.choice([0.1, 0.5])
+        along, reach = rng.choice(frames, count // 2), pick(rng, [0.1, 0.5])
         heights = anywhere(len(along), 0, rng.uniform(0, 0.05) * hull.length)
         part(along, anywhere(len(along), -reach, reach), heights, log_uniform(rng, 0.3, 2))
     else:  # A tanker's pipes run down the middle.

@@ -15,8 +15,8 @@ def plain_picture(amplitude: np.ndarray) -> np.ndarray:
 def linear_picture(rng: np.random.Generator, amplitude: np.ndarray) -> np.ndarray:
     """As sets of aircraft come: clipped amplitude, some with black raised, and half as JPEG."""
     # Putting an image on the map interpolates it, which smooths its speckle a little.
-    weights = (np.float32([share, 1 - share]) for share in rng.uniform(0, 0.5, 2))
-    amplitude = cv2.sepFilter2D(amplitude, -1, *weights)
+    across, down = (np.array([share, 1 - share], np.float32) for share in rng.uniform(0, 0.5, 2))
+    amplitude = cv2.sepFilter2D(amplitude, -1, across, down)
     picture = (amplitude * np.float32(log_uniform(rng, 3, 18))).clip(max=255)
     if rng.random() < 0.25:
         picture = picture * np.float32(rng.uniform(0.45, 0.7)) + np.float32(rng.uniform(6, 18))

@@ -100,7 +100,8 @@ def compare(
                 faults[run] = fault
         done = _whole_seeds(runs, faults)
         trained = {name: (configs[name], seeds[0][0].checkpoint) for name, seeds in done.items()}
-        entries, texts = {}, {}
+        entries: dict[str, list[Entry]] = {}
+        texts = {}
         for key, scorer in scorers.items():
             entries[key] = []
             for name, cost in measure_costs(trained, scorer.data, scorer.samples).items():

@@ -137,7 +137,7 @@ class DetectionScorer(Scorer):
         sizes = scores_by_size(self._truths, found, self.classes, 0)
         folds = {}
         for fold in range(len(self.parts)) if self.parts[1:] else ():
-            own = np.flatnonzero(self._folds == fold)
+            own = np.flatnonzero(self._folds == fold).tolist()
             part = score([self._truths[n] for n in own], [found[n] for n in own], self.classes, 0)
             folds[f"Fold {fold + 1} mAP50"] = part.summary()["mAP50"]
         return {
