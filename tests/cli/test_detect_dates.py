@@ -6,6 +6,7 @@ import json
 import sqlite3
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,6 +22,8 @@ from rasterio.control import GroundControlPoint
 from sar_aircraft import Detector
 from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.products import find_products
+from sar_aircraft.inference.journal import Journal
 
 WGS84 = "EPSG:4326"
 
@@ -80,6 +83,15 @@ def test_the_time_is_in_every_table_also_after_a_resume(detect, tmp_path):
         == ["2024-05-01T05:26:00Z"]
         == list(read_layer(tmp_path / "o.gpkg")[1]["time"])
     )
+
+
+def test_a_resumed_result_has_each_ships_own_size(tmp_path):
+    scene = frame(tmp_path / "a.tif", [(50, 50)])
+    found = replace(rectangle_detector().detect(scene), hulls=np.array([[(12.0, -16), (4, 3)]]))
+    journal, (product,) = Journal(tmp_path / "progress", {}), find_products([scene])
+    journal.put(product, found)
+    row = journal.get(product)[0]
+    assert (row["length_m"], row["width_m"]) == pytest.approx((40, 10), abs=0.1)
 
 
 def test_what_fell_just_under_the_threshold_is_kept_apart_and_is_no_label(detect, tmp_path):

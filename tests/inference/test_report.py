@@ -394,6 +394,15 @@ def test_a_turned_box_is_measured_as_detect_would_measure_it(page, show, port):
     assert (row["area"], row["review"]) == ("Quay", "accepted")
 
 
+def test_a_ship_whose_box_is_only_moved_keeps_its_own_size(page, show, port):
+    show(replace(port[0], hulls=np.tile([(12.0, -16), (4, 3)], (3, 1, 1))))
+    for keys, sizes in (([*"jje", "ArrowRight"], [40, 10]), (["Shift+ArrowUp"], [82, 80])):
+        press(page, keys)
+        row = rows_of(downloaded(page, "csv"))[1]
+        assert [float(row["length_m"]), float(row["width_m"])] == pytest.approx(sizes, abs=0.1)
+        press(page, ["Escape"])
+
+
 def test_areas_have_a_count_and_a_filter_and_unsearched_ground_is_dimmed(page, show, port):
     show(replace(port[0], source=picture_of([(200, 200, 500, 280)])))
     assert page.locator("#area option").all_inner_texts() == ["All areas", "Quay (3)", "Roads (0)"]

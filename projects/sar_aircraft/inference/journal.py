@@ -21,6 +21,7 @@ _ARRAYS = {
     "scores": (np.float32, (-1,)),
     "labels": (np.int64, (-1,)),
     "rotated": (np.float64, (-1, 5)),
+    "hulls": (np.float64, (-1, 2, 2)),
     "places": (np.float64, (-1, 5, 2)),
     "pixel_size": (np.float64, (2,)),
     "areas": (object, (-1,)),

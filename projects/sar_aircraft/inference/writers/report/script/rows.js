@@ -1,8 +1,9 @@
 // An object's columns and polygon as the review leaves them. A changed box is measured anew.
 
 import { areaOf, classes, columns, isEdited } from "report/data.js";
-import { between, boundsOf, boxOf, centreOf, isTurned, rounded } from "report/shapes.js";
+import { between, boundsOf, boxOf, centreOf, distance, isTurned, rounded } from "report/shapes.js";
 
+const SIZES = ["length_m", "width_m", "bearing_deg"];
 const DEGREES = 180 / Math.PI;
 const EQUATOR_RADIUS = 6_378_137;
 const ECCENTRICITY_SQUARED = 0.00669438;
@@ -86,6 +87,14 @@ function measured(object) {
   return { ...row, image: scene.name, area: areaOf(object), time: scene.time };
 }
 
+/** @type {(before: Point[], after: Point[]) => boolean} */
+function isOnlyMoved(before, after) {
+  const steps = before.map(
+    ([x, y], index) => /** @type {Point} */ ([after[index][0] - x, after[index][1] - y]),
+  );
+  return steps.every(step => distance(step, steps[0]) < 0.1);
+}
+
 /** @type {(object: Item) => Row} */
 export function rowOf(object) {
   let row = { ...object.found?.row };
@@ -93,6 +102,10 @@ export function rowOf(object) {
     const fresh = measured(object);
     row = Object.fromEntries(columns.map(name => [name, fresh[name] ?? null]));
     row.score = object.found?.row.score ?? null;
+    // A model may have measured the ship within its box, and a move does not change that.
+    if (object.found && isOnlyMoved(object.found.corners, object.corners)) {
+      for (const name of SIZES.filter(each => each in row)) row[name] = object.found.row[name];
+    }
   }
   // A recogniser's confidence was in the type that the analyst has overruled.
   if ("type_confidence" in row && object.label !== object.found?.label) row.type_confidence = null;
