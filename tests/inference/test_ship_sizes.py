@@ -34,11 +34,12 @@ def test_sizes_are_the_hulls_and_not_the_boxes():
     assert [row[key] for key in ("x1", "y1", "x2", "y2")] == BOX
 
 
-def test_on_a_map_length_and_bearing_are_those_of_the_geodesic(tmp_path):
+@pytest.mark.parametrize("box", [BOX, [105, 95, 135, 135]])
+def test_on_a_map_length_and_bearing_are_those_of_the_geodesic(tmp_path, box):
     grid = rasterio.Affine(10, 0, 300_000, 0, -10, 7_000_000) @ rasterio.Affine.rotation(20)
     with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 256, 256, 1, 32633, grid, "uint8") as file:
         file.write(SEA, 1)
-    (row,) = detector().detect(tmp_path / "a.tif")
+    (row,) = detector([box]).detect(tmp_path / "a.tif")
     ends = (120, 115) + np.outer([-12.5, 12.5], [np.cos(np.pi / 6), np.sin(np.pi / 6)])
     to_lonlat = Transformer.from_crs(32633, 4326, always_xy=True).transform
     bow, stern = (to_lonlat(*grid @ tuple(end)) for end in ends)

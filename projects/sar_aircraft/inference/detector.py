@@ -23,7 +23,6 @@ from sar_aircraft.inference.result import CANDIDATE_SHARE, SceneResult
 from sar_aircraft.inference.scan import Progress, Scan, ValidPixels
 from sar_aircraft.inference.zoom import Zoom, across_zooms
 from sar_aircraft.metadata import ModelMetadata
-from sar_aircraft.rotated import corners_of
 from sar_aircraft.structures.boxes import Detections, box_sizes
 from sar_aircraft.structures.nms import one_class_each
 
@@ -330,17 +329,9 @@ def _pixel_size(raster: Raster, georeference: Georeference | None) -> np.ndarray
 
 def _places(found: Detections, metadata: ModelMetadata, georeference: Georeference) -> np.ndarray:
     """Longitude and latitude of each centre and corner. Ships are placed at sea level."""
-    points = _centres_and_corners(found)
+    points = np.concatenate([found.corners.mean(1, keepdims=True), found.corners], axis=1)
     at_sea = np.array(metadata.at_sea_level)[found.labels]
     places = np.empty(points.shape)
     places[at_sea] = georeference.at_sea_level().lonlat(points[at_sea])
     places[~at_sea] = georeference.lonlat(points[~at_sea])
     return places
-
-
-def _centres_and_corners(found: Detections) -> np.ndarray:
-    if found.rotated is None:
-        corners = found.boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
-    else:
-        corners = corners_of(found.rotated)
-    return np.concatenate([corners.mean(1, keepdims=True), corners], axis=1)

@@ -18,7 +18,6 @@ from sar_aircraft.imagery.georeference import Georeference, ground_steps
 from sar_aircraft.imagery.polygons import merged
 from sar_aircraft.imagery.products import Product, open_raster
 from sar_aircraft.imagery.scene import ImageSource, Scene
-from sar_aircraft.rotated import corners_of, from_upright
 from sar_aircraft.structures.boxes import Detections
 
 if TYPE_CHECKING:
@@ -131,7 +130,7 @@ class SceneResult:
     @property
     def corners(self) -> np.ndarray:
         """(N, 4, 2) in pixels."""
-        return corners_of(from_upright(self.boxes) if self.rotated is None else self.rotated)
+        return self.detections.corners
 
     @property
     def sizes_m(self) -> np.ndarray | None:

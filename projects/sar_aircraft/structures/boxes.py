@@ -76,6 +76,13 @@ class Detections:
     def shapes(self) -> np.ndarray:
         return self.boxes if self.rotated is None else self.rotated
 
+    @property
+    def corners(self) -> np.ndarray:
+        """(N, 4, 2), clockwise on screen."""
+        if self.rotated is None:
+            return self.boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+        return rotated.corners_of(self.rotated)
+
     @staticmethod
     def of(
         shapes: np.ndarray, scores: np.ndarray, labels: np.ndarray, **fields: np.ndarray
