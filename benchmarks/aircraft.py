@@ -16,18 +16,18 @@ from sar_aircraft import Detector
 from sar_aircraft.apis import load_config
 from sar_aircraft.apis.train import train
 from sar_aircraft.cli.arguments import add_config_arguments, config_options
-from sar_aircraft.datasets.audit.findings import seen_regions
-from sar_aircraft.datasets.audit.links import group_numbers
-from sar_aircraft.datasets.audit.search import find_links
-from sar_aircraft.datasets.formats import read_labels, write_labels
-from sar_aircraft.datasets.formats.layout import Layout
-from sar_aircraft.datasets.labels import GroundTruth, LabelledObject, LabelSet, Sample
 from sar_aircraft.datasets.simulator import write_simulated_set
 from sar_aircraft.engine.checkpoint import BEST
 from sar_aircraft.evaluation.bootstrap import draw_scores, interval
 from sar_aircraft.evaluation.scores import Matches
 from sar_aircraft.imagery.model_input import load_grey
 from sar_aircraft.imagery.raster import IMAGE_SUFFIXES
+from sar_aircraft.labels.audit.findings import seen_regions
+from sar_aircraft.labels.audit.links import group_numbers
+from sar_aircraft.labels.audit.search import find_links
+from sar_aircraft.labels.formats import read_labels, write_labels
+from sar_aircraft.labels.formats.layout import Layout
+from sar_aircraft.labels.label_set import GroundTruth, LabelledObject, LabelSet, Sample
 from sar_aircraft.structures.boxes import Detections, ious
 from sar_aircraft.structures.nms import weighted_nms
 

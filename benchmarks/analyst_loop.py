@@ -17,12 +17,12 @@ import shapely
 from common import OURS, measured
 from pyogrio import raw
 
-from sar_aircraft.datasets.audit.search import find_links
-from sar_aircraft.datasets.formats import read_labels
-from sar_aircraft.datasets.ground import SceneMap
-from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.imagery.model_input import load_grey
-from sar_aircraft.inference.writers.geopackage import write_layer
+from sar_aircraft.labels.audit.search import find_links
+from sar_aircraft.labels.formats import read_labels
+from sar_aircraft.labels.ground import SceneMap
+from sar_aircraft.labels.label_set import Sample
+from sar_aircraft.results.writers.geopackage import write_layer
 from sar_aircraft.structures.boxes import ious
 
 # The open Atlantic, so that nobody takes the scene for a real place.

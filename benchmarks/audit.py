@@ -8,8 +8,8 @@ from pathlib import Path
 import matplotlib
 from common import OURS, argument_parser, measured
 
-from sar_aircraft.datasets.formats import inspect_labels, write_labels
 from sar_aircraft.datasets.simulator import write_simulated_set
+from sar_aircraft.labels.formats import inspect_labels, write_labels
 
 
 def timed(action: str, data: Path, work: Path) -> str:

@@ -24,8 +24,8 @@ import shapely
 from sar_aircraft import Detector
 from sar_aircraft.changes import compare_dates
 from sar_aircraft.imagery.model_input import load_grey
-from sar_aircraft.inference import writers
-from sar_aircraft.inference.result import SceneResult
+from sar_aircraft.results import writers
+from sar_aircraft.results.result import SceneResult
 from sar_aircraft.simulation.formation import Radar, Site
 from sar_aircraft.simulation.sea import _Sea
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from sar_aircraft.datasets.audit.links import group_numbers
-from sar_aircraft.datasets.audit.search import find_links
-from sar_aircraft.datasets.labels import Box, LabelledObject, Sample
 from sar_aircraft.imagery.model_input import load_grey
+from sar_aircraft.labels.audit.links import group_numbers
+from sar_aircraft.labels.audit.search import find_links
+from sar_aircraft.labels.label_set import Box, LabelledObject, Sample
 from sar_aircraft.structures.boxes import ious
 
 # SAR-ACD's chips reach 0.93 or more in their own scenes, and under 0.8 anywhere else.

@@ -17,8 +17,8 @@ import yaml
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from sar_aircraft.datasets.labels import GroundTruth, Sample
 from sar_aircraft.evaluation.scores import score
+from sar_aircraft.labels.label_set import GroundTruth, Sample
 from sar_aircraft.structures.boxes import Detections
 
 HERE = Path(__file__).parent

@@ -13,9 +13,9 @@ from common import HERE, OURS, argument_parser, coco_scores, measured
 from scenes import PAVED_SIDE, SEA_SIDE, land_of, open_sea, pave, write_scene, write_sentinel1
 
 from sar_aircraft import Detector
-from sar_aircraft.datasets.formats import read_labels
-from sar_aircraft.datasets.labels import GroundTruth
 from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.labels.formats import read_labels
+from sar_aircraft.labels.label_set import GroundTruth
 from sar_aircraft.structures.boxes import ious
 
 HUGE_SIDE = 30_000

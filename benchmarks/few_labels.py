@@ -20,8 +20,8 @@ from common import (
     train_peer,
 )
 
-from sar_aircraft.datasets.formats import read_labels, write_labels
-from sar_aircraft.datasets.labels import LabelSet, Sample
+from sar_aircraft.labels.formats import read_labels, write_labels
+from sar_aircraft.labels.label_set import LabelSet, Sample
 
 FIRST, SCORED = 300, 400
 STARTS = {

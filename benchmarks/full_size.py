@@ -16,7 +16,7 @@ import cv2
 import numpy as np
 from common import HERE, argument_parser, measured
 
-from sar_aircraft.datasets.formats import inspect_labels
+from sar_aircraft.labels.formats import inspect_labels
 
 PAPER_ROWS = "ablation/1_yolov5s.py ablation/8_improved.py baselines/yolov3_d53.py"
 PAPER_FLAGS = "--minutes 0.7 --seeds 0 --cfg-options model_input.size=160"

@@ -17,15 +17,15 @@ import torch
 from mmengine.device import get_device
 from torch import Tensor, nn
 
-from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.image_set import ImageSet
-from sar_aircraft.datasets.splits import Split, split_to_score
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.engine.device import using_device
 from sar_aircraft.evaluation.tables import as_markdown, figure_text
 from sar_aircraft.inference.detector import Detector
 from sar_aircraft.inference.scoring import score_detector
 from sar_aircraft.inference.torch_model import PredictBackend, with_network
+from sar_aircraft.labels.formats import read_labels
+from sar_aircraft.labels.splits import Split, split_to_score
 from sar_aircraft.models.description import build_stored_model
 from sar_aircraft.models.layers.attention import CoordinateAttention, SqueezeExcitation
 from sar_aircraft.models.necks.mfaf import AdaptiveFusion

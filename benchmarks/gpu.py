@@ -36,12 +36,12 @@ from mmengine.runner import Runner
 from sar_aircraft import Detector
 from sar_aircraft.apis import load_config, prepare_config
 from sar_aircraft.apis.train import train
-from sar_aircraft.datasets.formats import read_labels, write_labels
-from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.datasets.simulator import write_simulated_geotiff, write_simulated_set
 from sar_aircraft.engine.device import require_device, usable_cores, using_device
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.tables import as_markdown
+from sar_aircraft.labels.formats import read_labels, write_labels
+from sar_aircraft.labels.label_set import Sample
 from sar_aircraft.models.description import build_model
 
 SIZE, BATCH, METRES = 640, 32, 3

@@ -15,8 +15,8 @@ from common import (
     train_peer,
 )
 
-from sar_aircraft.datasets.formats import read_labels, write_labels
-from sar_aircraft.datasets.splits import make_splits, split_to_score
+from sar_aircraft.labels.formats import read_labels, write_labels
+from sar_aircraft.labels.splits import make_splits, split_to_score
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ import argparse
 import shutil
 from pathlib import Path
 
-from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.labels.formats import read_labels
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -13,11 +13,11 @@ from pathlib import Path
 from common import OURS, measured
 
 from sar_aircraft import Detector
-from sar_aircraft.datasets.formats import read_labels
-from sar_aircraft.datasets.splits import make_splits, split_to_score
 from sar_aircraft.deploy.measures import held_out_splits, milliseconds
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.inference.scoring import score_detector
+from sar_aircraft.labels.formats import read_labels
+from sar_aircraft.labels.splits import make_splits, split_to_score
 
 
 def figures_of(checkpoint: Path, folder: Path, data: Path) -> dict:

@@ -10,10 +10,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
 
-from sar_aircraft.datasets.audit.links import group_numbers
-from sar_aircraft.datasets.audit.search import find_links
-from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.imagery.model_input import load_grey
+from sar_aircraft.labels.audit.links import group_numbers
+from sar_aircraft.labels.audit.search import find_links
+from sar_aircraft.labels.formats import read_labels
 from sar_aircraft.simulation.airport import simulate_airport
 from sar_aircraft.simulation.storage import linear_picture
 

@@ -21,10 +21,10 @@ from sar_aircraft.apis import load_config
 from sar_aircraft.apis.train import train
 from sar_aircraft.cli.arguments import config_options
 from sar_aircraft.datasets.chips import chips_of
-from sar_aircraft.datasets.formats import read_labels, write_labels
-from sar_aircraft.datasets.labels import Sample
-from sar_aircraft.datasets.splits import assign_splits
 from sar_aircraft.imagery.chips import framed, shrunk
+from sar_aircraft.labels.formats import read_labels, write_labels
+from sar_aircraft.labels.label_set import Sample
+from sar_aircraft.labels.splits import assign_splits
 from sar_aircraft.recognition.gallery import Seen
 from sar_aircraft.recognition.report import calibration_error
 from sar_aircraft.recognition.torch_model import TorchRecognizer

@@ -12,7 +12,7 @@ import rasterio
 from PIL import Image
 from rasterio.windows import Window
 
-from sar_aircraft.datasets.labels import GroundTruth, Sample
+from sar_aircraft.labels.label_set import GroundTruth, Sample
 
 PAVED_SIDE, SEA_SIDE = 8192, 12_288
 _SHIPS, _SEA_LEVEL, _BORDER = 300, 18, 12

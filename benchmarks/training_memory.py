@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from common import OURS, argument_parser, measured
 
-from sar_aircraft.datasets.formats import read_labels, write_labels
+from sar_aircraft.labels.formats import read_labels, write_labels
 
 
 def main() -> None:

@@ -13,9 +13,9 @@ from common import HERE, argument_parser, coco_scores, measured, train_peer
 from scenes import grey
 
 from sar_aircraft import Detector
-from sar_aircraft.datasets.formats import read_labels
-from sar_aircraft.datasets.labels import GroundTruth
 from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.labels.formats import read_labels
+from sar_aircraft.labels.label_set import GroundTruth
 
 # These chips of SAR-Ship were looked at while the recipe was chosen, so they are not scored.
 SEEN_CHIPS = 300

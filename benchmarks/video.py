@@ -11,8 +11,8 @@ import numpy as np
 from common import HERE, OURS, argument_parser, coco_scores, measured
 from scenes import pave
 
-from sar_aircraft.datasets.formats import read_labels
-from sar_aircraft.datasets.labels import GroundTruth
+from sar_aircraft.labels.formats import read_labels
+from sar_aircraft.labels.label_set import GroundTruth
 from sar_aircraft.structures.boxes import covered, ious
 
 WIDTH, HEIGHT, RATE = 1920, 1080, 30

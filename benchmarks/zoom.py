@@ -7,9 +7,9 @@ from pathlib import Path
 import cv2
 
 from sar_aircraft import Detector
-from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.evaluation.scores import score
+from sar_aircraft.labels.formats import read_labels
 from sar_aircraft.structures.boxes import Detections
 
 MODES = {"No flag": None, "--zoom": (1, 10)}

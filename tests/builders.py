@@ -9,8 +9,8 @@ import numpy as np
 import rasterio
 
 from sar_aircraft.cli import main
-from sar_aircraft.datasets.formats.xml import voc_document
-from sar_aircraft.datasets.labels import Sample, outlined
+from sar_aircraft.labels.formats.xml import voc_document
+from sar_aircraft.labels.label_set import Sample, outlined
 
 WIDTH, HEIGHT = 200, 100
 # By image. The third has no objects.

@@ -5,7 +5,7 @@ import json
 import numpy as np
 from builders import HEIGHT, WIDTH, write, write_image
 
-from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.labels.formats import read_labels
 
 BOX = (10, 20, 50, 60)
 YOLO_LINE = "0 0.15 0.4 0.2 0.4\n"  # The same box, in an image of WIDTH x HEIGHT.

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from builders import chip_folders
 
-from sar_aircraft.datasets.formats import read_labels
+from sar_aircraft.labels.formats import read_labels
 
 
 def benchmark(name):

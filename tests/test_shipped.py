@@ -11,11 +11,11 @@ from builders import run
 from sar_aircraft import Detector
 from sar_aircraft.apis import load_config
 from sar_aircraft.apis.prepare import fitted_to
-from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.simulator import simulate_scene
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.overview import overview_of
+from sar_aircraft.labels.formats import read_labels
 from sar_aircraft.models.description import build_model
 from sar_aircraft.shipped import find_model
 from sar_aircraft.structures.boxes import ious

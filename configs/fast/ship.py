@@ -7,8 +7,8 @@ train_dataloader = dict(
     batch_pixels=3 * 384**2,
     dataset=dict(
         simulated=[
-            dict(scene="sea", images=4000, share=0.42),
-            dict(scene="land", images=500, share=0.1),
+            dict(scene="sea", images=2400, share=0.42),
+            dict(scene="land", images=300, share=0.1),
         ],
         canvas=384,
         epoch_views=40_000,

@@ -2,12 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
+from sar_aircraft.version import __version__
+
 if TYPE_CHECKING:
     from sar_aircraft.inference.detector import Detector
     from sar_aircraft.recognition.recognizer import Recognizer
 
-__all__ = ["Detector", "Recognizer"]
-__version__ = "0.2.0.dev0"
+__all__ = ["Detector", "Recognizer", "__version__"]
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,7 @@ class UnsupportedError(UserError):
     """A file that may well be valid, in a form that we do not read."""
 
     @classmethod
-    def of(cls, file: object, what: str, remedy: str) -> "UnsupportedError":
+    def of(cls, file: object, what: str, remedy: str) -> UnsupportedError:
         return cls(f"{file}: {what} is unsupported. {remedy}")
 
 

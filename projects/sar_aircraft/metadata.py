@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from sar_aircraft.datasets.class_names import ship_classes
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.labels.class_names import ship_classes
 
 DEFAULT_THRESHOLD = 0.25
 LARGE_TILE = 3072
@@ -67,7 +67,7 @@ class ModelMetadata:
         object.__setattr__(self, "at_sea_level", tuple(levels))
 
     @classmethod
-    def of(cls, fields: Mapping[str, Any]) -> "ModelMetadata":
+    def of(cls, fields: Mapping[str, Any]) -> ModelMetadata:
         """From the plain data that `fields` gives."""
         parsed: dict[str, Any] = {
             "classes": tuple(fields["classes"]),

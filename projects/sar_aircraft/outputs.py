@@ -83,7 +83,7 @@ def _record(path: Path) -> None:
     digest = _digest(path)
     try:
         os.setxattr(path, _RECORD, digest.encode())
-    except (AttributeError, OSError):
+    except AttributeError, OSError:
         with suppress(OSError):  # With no record, the next run asks for --overwrite.
             _cached_record(digest).parent.mkdir(parents=True, exist_ok=True)
             _cached_record(digest).touch()

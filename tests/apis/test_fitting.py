@@ -4,7 +4,7 @@ import pytest
 
 from sar_aircraft.apis import load_config
 from sar_aircraft.apis.fitting import fit_to_data, lift_detection_limit
-from sar_aircraft.datasets.labels import LabelledObject, Sample
+from sar_aircraft.labels.label_set import LabelledObject, Sample
 
 
 def fitted(name, sides=(16, 32, 64), repeats=10, **options):

@@ -13,12 +13,12 @@ from pycocotools.cocoeval import COCOeval
 
 from sar_aircraft import Detector
 from sar_aircraft.apis import load_config, prepare_config
-from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.simulator import write_simulated_set
 from sar_aircraft.deploy.measures import held_out_splits
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.engine.hooks.metadata import metadata_in
 from sar_aircraft.errors import UserError
+from sar_aircraft.labels.formats import read_labels
 
 
 @pytest.fixture(scope="module")

@@ -13,9 +13,9 @@ from mmengine import DefaultScope
 from mmengine.registry import DATASETS
 
 from sar_aircraft.apis import load_config, prepare_config
-from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.errors import UserError
+from sar_aircraft.labels.formats import read_labels
 from sar_aircraft.models.description import blank_sample, build_model
 
 BASE = "_base_ = 'mmyolo::yolov5/yolov5_n-v61_syncbn_fast_8xb16-300e_coco.py'\n"

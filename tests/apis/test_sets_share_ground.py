@@ -10,11 +10,11 @@ from rasterio import Affine
 from shapely.affinity import affine_transform, translate
 
 from sar_aircraft.apis import prepare_config
-from sar_aircraft.datasets import joint_splits
-from sar_aircraft.datasets.class_names import respellings
 from sar_aircraft.datasets.image_set import ImageSet
-from sar_aircraft.datasets.labels import LabelledObject
 from sar_aircraft.errors import UserError
+from sar_aircraft.labels import joint_splits
+from sar_aircraft.labels.class_names import respellings
+from sar_aircraft.labels.label_set import LabelledObject
 
 
 def splits_of(cfg):

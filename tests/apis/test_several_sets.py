@@ -21,13 +21,13 @@ from mmengine.registry import DATASETS
 from sar_aircraft import cli
 from sar_aircraft.apis import load_config, prepare_config
 from sar_aircraft.apis.data_sets import read_data_sets, set_names, set_roots
-from sar_aircraft.datasets.formats import read_labels
-from sar_aircraft.datasets.labels import GroundTruth
 from sar_aircraft.datasets.simulator import write_simulated_set
 from sar_aircraft.datasets.whole_images import WholeImages
 from sar_aircraft.engine.checkpoint import OFFSET_KEY, Checkpoint, read_plain
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.scores import Matches, best_threshold
+from sar_aircraft.labels.formats import read_labels
+from sar_aircraft.labels.label_set import GroundTruth
 from sar_aircraft.models.description import build_model
 from sar_aircraft.structures.boxes import Detections
 

@@ -14,9 +14,9 @@ from mmengine.logging import MessageHub
 
 from sar_aircraft import Detector
 from sar_aircraft.apis import load_config
-from sar_aircraft.datasets.labels import LabelledObject
 from sar_aircraft.engine.checkpoint import read_plain
 from sar_aircraft.errors import UserError
+from sar_aircraft.labels.label_set import LabelledObject
 from sar_aircraft.models.description import build_model
 
 LOADER = """

@@ -8,7 +8,7 @@ import pytest
 from builders import only_message, run, scene_set
 
 from sar_aircraft import Detector, Recognizer
-from sar_aircraft.datasets.labels import LabelledObject
+from sar_aircraft.labels.label_set import LabelledObject
 
 NAMES = ("upper", "lower", "other")
 
@@ -32,7 +32,7 @@ def test_a_one_class_detector_is_scored_with_a_recognisers_types(tmp_path, monke
     pixels = pixels.astype(np.uint8)
     plain = Detector.load("ship", "torch").detect(pixels)
     plain = plain[np.argsort(plain.boxes[:, 1])]
-    objects = [*map(LabelledObject, NAMES, map(tuple, plain.boxes.tolist()))]
+    objects = [*map(LabelledObject, NAMES, map(tuple, plain.boxes.tolist()), strict=False)]
     data = scene_set(tmp_path / "set", {"a": (pixels, objects)}, test=["a"])
     monkeypatch.setattr(Recognizer, "load", lambda *_: ByRow())
     monkeypatch.setattr("sar_aircraft.evaluation.plots.save", lambda *_: None)

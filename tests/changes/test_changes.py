@@ -15,7 +15,7 @@ from rasterio import Affine
 from sar_aircraft.changes import compare_dates
 from sar_aircraft.changes.matching import Objects, match
 from sar_aircraft.changes.shifts import Shift, find_shift
-from sar_aircraft.inference import writers
+from sar_aircraft.results import writers
 
 NAME = "=<b>ship"
 STAYING = [(220, 30), (310, 95), (420, 50), (250, 300), (505, 215)]

@@ -17,7 +17,7 @@ from product_builders import opera, safe, zipped
 from rasterio import Affine
 
 from sar_aircraft.changes import compare_dates
-from sar_aircraft.inference import writers
+from sar_aircraft.results import writers
 
 AREAS = {
     "type": "FeatureCollection",

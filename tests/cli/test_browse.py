@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from builders import FAST, PAPER, RECOGNIZER, ROTATED, TINY, chip_folders, run, scene_set
 
-from sar_aircraft.datasets.labels import outlined
+from sar_aircraft.labels.label_set import outlined
 
 
 @pytest.fixture(scope="module")

@@ -9,11 +9,11 @@ import pytest
 from builders import FAST, RECOGNIZER, TINY, chip_folders, coco, only_message, run, scene_set, write
 
 from sar_aircraft.apis.comparison.plan import Conditions, load_configs
-from sar_aircraft.datasets.formats import read_labels
-from sar_aircraft.datasets.labels import LabelledObject
-from sar_aircraft.datasets.splits import make_splits
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.errors import UserError
+from sar_aircraft.labels.formats import read_labels
+from sar_aircraft.labels.label_set import LabelledObject
+from sar_aircraft.labels.splits import make_splits
 
 
 def rows_of(path):

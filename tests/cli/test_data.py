@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from builders import crop, only_message, replace_in, run, scene_set
 
-from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.simulator import simulate_scene
 from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.labels.formats import read_labels
 
 
 def as_json(capsys, action, root, status=0):

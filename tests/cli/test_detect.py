@@ -11,9 +11,9 @@ import rasterio
 from builders import only_message, run, write, write_raster
 
 from sar_aircraft import Detector
-from sar_aircraft.datasets.labels import GroundTruth
 from sar_aircraft.datasets.simulator import simulate_scene, write_simulated_geotiff
 from sar_aircraft.evaluation.scores import score
+from sar_aircraft.labels.label_set import GroundTruth
 from sar_aircraft.structures.boxes import Detections
 
 SCENE, OBJECTS = simulate_scene(np.random.default_rng(9), 1100, 60)

@@ -20,10 +20,10 @@ from rasterio import Affine, features, warp
 from rasterio.control import GroundControlPoint
 
 from sar_aircraft import Detector
-from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.products import find_products
 from sar_aircraft.inference.journal import Journal
+from sar_aircraft.labels.formats import read_labels
 
 WGS84 = "EPSG:4326"
 

@@ -12,11 +12,11 @@ from videos import COUNT, SHIPS, camera, decoded, film, sea, write_video
 
 from sar_aircraft import Detector
 from sar_aircraft.imagery.video import Frame, Video
-from sar_aircraft.inference.result import SceneResult
 from sar_aircraft.inference.video.motion import CameraMotion
 from sar_aircraft.inference.video.outputs import TrackTable
 from sar_aircraft.inference.video.tracking import TrackedFrame
 from sar_aircraft.inference.video.tracks import Tracks
+from sar_aircraft.results.result import SceneResult
 from sar_aircraft.structures.boxes import ious
 
 

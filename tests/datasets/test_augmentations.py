@@ -9,13 +9,13 @@ from tests.datasets.test_packed_crops import batch_of, crops_of, fields_of
 
 from sar_aircraft import rotated
 from sar_aircraft.datasets.image_set import ImageSet
-from sar_aircraft.datasets.labels import LabelledObject, Sample
 from sar_aircraft.datasets.packed_crops import PackedCrops
 from sar_aircraft.datasets.samplers.seeded import SampleRequest
 from sar_aircraft.datasets.transforms.augment import decibel_curves
 from sar_aircraft.datasets.transforms.orientation import fit_rotated
 from sar_aircraft.datasets.transforms.speckle import speckled
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.labels.label_set import LabelledObject, Sample
 from sar_aircraft.structures.boxes import box_sizes
 
 

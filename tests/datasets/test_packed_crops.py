@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from torch.utils.data import DataLoader
 
 from sar_aircraft.datasets.image_set import ImageSet
-from sar_aircraft.datasets.labels import LabelledObject, Sample, outlined
 from sar_aircraft.datasets.packed_crops import PackedCrops
 from sar_aircraft.datasets.samplers.seeded import SampleRequest, SeededSampler
 from sar_aircraft.datasets.transforms.packing import pack
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.labels.label_set import LabelledObject, Sample, outlined
 from sar_aircraft.rotated import corners_of
 
 GROUND, EMPTY_GROUND = 30, 45

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from builders import FAST, PAPER, TINY, chip_folders, run, scene_set, shape_chip, train, write
 
-from sar_aircraft.datasets.formats import read_labels
-from sar_aircraft.datasets.labels import LabelledObject
 from sar_aircraft.datasets.transforms.paste import Paster
 from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.labels.formats import read_labels
+from sar_aircraft.labels.label_set import LabelledObject
 from sar_aircraft.structures.boxes import covered
 
 NOTHING = np.zeros((0, 4))

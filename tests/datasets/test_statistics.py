@@ -3,9 +3,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sar_aircraft.datasets.labels import LabelledObject, Sample
 from sar_aircraft.datasets.statistics import choose_scale, kmeans_anchors, object_sizes
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.labels.label_set import LabelledObject, Sample
 
 
 def sample_with(sides):

@@ -7,9 +7,9 @@ from mmengine.registry import DATASETS
 from sar_aircraft.apis import load_config
 from sar_aircraft.apis.dataloaders import complete_train_loader
 from sar_aircraft.datasets.image_set import ImageSet
-from sar_aircraft.datasets.labels import LabelledObject, Sample
 from sar_aircraft.datasets.samplers.seeded import SampleRequest
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.labels.label_set import LabelledObject, Sample
 
 
 @pytest.fixture

@@ -11,13 +11,13 @@ from torch.nn.functional import unfold
 
 from sar_aircraft import Detector
 from sar_aircraft.apis import load_config, prepare_config
-from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.deploy.pruning import run as pruning
 from sar_aircraft.deploy.pruning.channels import Pruner, kept_width, losses_after
 from sar_aircraft.deploy.pruning.dependency_groups import head_outputs
 from sar_aircraft.deploy.pruning.reconstruction import _patches
 from sar_aircraft.engine.checkpoint import Checkpoint, checkpoint_meta, read_plain, write_plain
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.labels.formats import read_labels
 from sar_aircraft.metadata import Coverage, ModelMetadata
 from sar_aircraft.models.dense import DenseDetector
 from sar_aircraft.models.description import blank_sample, build_model, nested_dicts

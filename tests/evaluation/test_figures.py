@@ -8,8 +8,8 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from PIL import Image
 
-from sar_aircraft.datasets.labels import GroundTruth
 from sar_aircraft.evaluation import figures, plots
+from sar_aircraft.labels.label_set import GroundTruth
 from sar_aircraft.structures.boxes import Detections
 
 

@@ -6,7 +6,6 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from scipy import stats
 
-from sar_aircraft.datasets.labels import GroundTruth
 from sar_aircraft.evaluation.bootstrap import draw_scores, interval, seed_errors
 from sar_aircraft.evaluation.scores import (
     Matches,
@@ -15,6 +14,7 @@ from sar_aircraft.evaluation.scores import (
     score,
     scores_by_size,
 )
+from sar_aircraft.labels.label_set import GroundTruth
 from sar_aircraft.structures.boxes import Detections
 
 CLASSES = ("a", "b", "c", "never labelled")

@@ -24,11 +24,11 @@ from rasterio import Affine, warp
 from rasterio.control import GroundControlPoint
 
 from sar_aircraft import Detector
-from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery import scene as scene_module
 from sar_aircraft.imagery.raster import FileRaster
-from sar_aircraft.inference.writers import pictures
+from sar_aircraft.labels.formats import read_labels
+from sar_aircraft.results.writers import pictures
 
 BOXES = [(40, 40, 80, 50), (190, 90, 220, 130), (400, 300, 420, 330), (500, 50, 530, 70)]
 AREAS = {"=north": (0, 0, 210, 200), "码头": (350, 250, 450, 350), "berth": (30, 30, 90, 60)}

@@ -6,8 +6,8 @@ import rasterio
 from pyproj import Geod, Transformer
 
 from sar_aircraft import Detector
-from sar_aircraft.datasets.class_names import ship_classes
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.labels.class_names import ship_classes
 from sar_aircraft.metadata import Coverage, ModelMetadata
 from sar_aircraft.structures.boxes import Detections
 from sar_aircraft.structures.calibration import calibrated, least_estimate

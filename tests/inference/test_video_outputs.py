@@ -11,9 +11,9 @@ from videos import decoded, film, write_video
 
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.video import Video
-from sar_aircraft.inference.result import SceneResult
 from sar_aircraft.inference.video.outputs import Outputs
 from sar_aircraft.inference.video.tracking import TrackedFrame
+from sar_aircraft.results.result import SceneResult
 
 
 def annotate(source, out, name="ship"):

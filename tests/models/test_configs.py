@@ -11,9 +11,9 @@ from sar_aircraft import models
 from sar_aircraft.apis import load_config, prepare_config
 from sar_aircraft.apis.fitting import fit_parts_together
 from sar_aircraft.compat.config_paths import bundled_configs
-from sar_aircraft.datasets.labels import LabelledObject
 from sar_aircraft.engine.checkpoint import read_plain
 from sar_aircraft.errors import UserError
+from sar_aircraft.labels.label_set import LabelledObject
 from sar_aircraft.models.description import build_model, count_gflops
 from sar_aircraft.models.layers.attention import Gate
 

@@ -9,9 +9,9 @@ from sklearn.svm import SVC
 
 from sar_aircraft.apis import load_config
 from sar_aircraft.datasets.chips import ChipSet
-from sar_aircraft.datasets.labels import LabelledObject, Sample
 from sar_aircraft.datasets.statistics import choose_chip_scale
 from sar_aircraft.imagery.chips import cut, framed
+from sar_aircraft.labels.label_set import LabelledObject, Sample
 from sar_aircraft.models import RecurrentAttentionResidual
 from sar_aircraft.models.description import build_model
 from sar_aircraft.recognition.fitting import calibrated, fit_gallery

@@ -17,8 +17,8 @@ from builders import (
 )
 
 from sar_aircraft import Recognizer
-from sar_aircraft.datasets.formats import read_labels
-from sar_aircraft.datasets.labels import LabelledObject
+from sar_aircraft.labels.formats import read_labels
+from sar_aircraft.labels.label_set import LabelledObject
 
 TYPES = ("bar", "cross", "post")
 

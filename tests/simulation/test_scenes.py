@@ -3,10 +3,10 @@ import pytest
 import rasterio
 from builders import run
 
-from sar_aircraft.datasets.class_names import AIRCRAFT_TYPES
-from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.datasets.simulator import simulate_scene, write_simulated_set
 from sar_aircraft.errors import UserError
+from sar_aircraft.labels.class_names import AIRCRAFT_TYPES
+from sar_aircraft.labels.formats import read_labels
 from sar_aircraft.simulation.aircraft import random_airframe
 from sar_aircraft.simulation.airport import simulate_airport
 from sar_aircraft.simulation.formation import Radar, Site, heading

@@ -3,24 +3,24 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from mmengine import Config
 
 from sar_aircraft.apis.dataset_keys import selection_for
-from sar_aircraft.datasets.class_names import respellings
-from sar_aircraft.datasets.formats.reading import has_outlines, upright_only
 from sar_aircraft.datasets.image_set import labels_at
-from sar_aircraft.datasets.joint_splits import split_together
-from sar_aircraft.datasets.labels import LabelSet
-from sar_aircraft.datasets.selection import Selection
-from sar_aircraft.datasets.splits import Members, Split
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.bands import BandChoice
+from sar_aircraft.labels.class_names import respellings
+from sar_aircraft.labels.formats.reading import has_outlines, upright_only
+from sar_aircraft.labels.joint_splits import split_together
+from sar_aircraft.labels.label_set import LabelSet
+from sar_aircraft.labels.selection import Selection
+from sar_aircraft.labels.splits import Members, Split
 from sar_aircraft.models.description import is_recognizer, is_rotated
 
-Roots: TypeAlias = str | Path | Sequence[str | Path]
+type Roots = str | Path | Sequence[str | Path]
 _PER_SET_KEYS = ("pixel_values", "bands", "resolution", "label_offset")
 
 

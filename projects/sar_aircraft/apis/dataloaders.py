@@ -11,11 +11,11 @@ from sar_aircraft.apis.config import set_fitted
 from sar_aircraft.apis.data_sets import DataSet
 from sar_aircraft.apis.fitting import takes_stacked_batches
 from sar_aircraft.datasets.packed_crops import PackedCrops
-from sar_aircraft.datasets.splits import Split
 from sar_aircraft.datasets.whole_images import WholeImages
 from sar_aircraft.engine.device import usable_cores
 from sar_aircraft.engine.pipelines import innermost_dataset, own_steps, type_name
 from sar_aircraft.errors import UserError
+from sar_aircraft.labels.splits import Split
 from sar_aircraft.models.description import TEST_STEPS, nested_dicts, overview_from
 
 _PLAIN_SAMPLERS = ("DefaultSampler", "InfiniteSampler", "SeededSampler")

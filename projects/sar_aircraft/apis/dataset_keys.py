@@ -11,10 +11,10 @@ from typing import Any
 from mmengine import Config
 
 from sar_aircraft.apis.config_changes import note_change
-from sar_aircraft.datasets.class_names import canonical_name
-from sar_aircraft.datasets.labels import SPLITS
 from sar_aircraft.engine.pipelines import innermost_dataset, type_name
 from sar_aircraft.errors import UserError
+from sar_aircraft.labels.class_names import canonical_name
+from sar_aircraft.labels.label_set import SPLITS
 from sar_aircraft.models.known_types import registered_class
 
 _KEYS = ("data_root", "ann_file", "data_prefix", "metainfo", "indices", "filter_cfg")

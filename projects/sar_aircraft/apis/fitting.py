@@ -12,7 +12,6 @@ from mmyolo.models import YOLOv5DetDataPreprocessor, YOLOv5Head
 from sar_aircraft.apis.config import set_fitted
 from sar_aircraft.apis.data_sets import DataSet
 from sar_aircraft.datasets.image_set import labels_at
-from sar_aircraft.datasets.labels import LabelSet, Sample
 from sar_aircraft.datasets.simulated_images import SIMULATED_CLASSES
 from sar_aircraft.datasets.statistics import (
     choose_channels,
@@ -26,6 +25,7 @@ from sar_aircraft.engine.pipelines import type_name
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.labels.label_set import LabelSet, Sample
 from sar_aircraft.models import SIoULoss
 from sar_aircraft.models.dense_heads.single_map import SingleMapHead
 from sar_aircraft.models.description import adopt_fitted_values, nested_dicts

@@ -6,9 +6,9 @@ from dataclasses import replace
 from mmengine import Config
 
 from sar_aircraft.apis.config import set_fitted
-from sar_aircraft.datasets.class_names import ship_classes
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.engine.pipelines import innermost_dataset
+from sar_aircraft.labels.class_names import ship_classes
 from sar_aircraft.metadata import Coverage
 from sar_aircraft.models.dense_heads.quality import QualityHead
 from sar_aircraft.models.known_types import registered_class

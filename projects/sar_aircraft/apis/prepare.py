@@ -20,14 +20,14 @@ from sar_aircraft.apis.data_sets import (
     with_new_splits,
 )
 from sar_aircraft.datasets.image_set import balancing_repeats, reading_once
-from sar_aircraft.datasets.joint_splits import shared_images, without_leaks
-from sar_aircraft.datasets.labels import Sample
-from sar_aircraft.datasets.review import require_reviewed
-from sar_aircraft.datasets.splits import Split, fingerprint, own_splits, split_to_score
 from sar_aircraft.datasets.statistics import common_resolution, joint_coverage, measure_coverage
 from sar_aircraft.engine.checkpoint import Checkpoint, read_plain, recognise_set, remembered_split
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.labels.joint_splits import shared_images, without_leaks
+from sar_aircraft.labels.label_set import Sample
+from sar_aircraft.labels.review import require_reviewed
+from sar_aircraft.labels.splits import Split, fingerprint, own_splits, split_to_score
 from sar_aircraft.models.description import (
     adopt_shape,
     buildable_form,

@@ -17,10 +17,7 @@ from sar_aircraft.apis.data_sets import DataSet, file_for_set, read_data_sets
 from sar_aircraft.apis.launch import build_runner
 from sar_aircraft.apis.prepare import fitted_to, prepare_testing
 from sar_aircraft.apis.typed_detection import TypedDetector
-from sar_aircraft.datasets.audit.findings import seen_regions
 from sar_aircraft.datasets.image_set import reading_once
-from sar_aircraft.datasets.labels import Sample
-from sar_aircraft.datasets.splits import Split, given_splits, narrowed, split_to_score
 from sar_aircraft.engine.checkpoint import OFFSET_KEY, Checkpoint
 from sar_aircraft.engine.config import config_from
 from sar_aircraft.engine.device import reporting_out_of_memory, using_device
@@ -31,6 +28,9 @@ from sar_aircraft.evaluation.pictures import save_pictures
 from sar_aircraft.evaluation.report import METRICS_FILE, Report, SetReports, Unscored
 from sar_aircraft.evaluation.results import coco_results, write_types
 from sar_aircraft.inference.augmented import ZOOMS
+from sar_aircraft.labels.audit.findings import seen_regions
+from sar_aircraft.labels.label_set import Sample
+from sar_aircraft.labels.splits import Split, given_splits, narrowed, split_to_score
 from sar_aircraft.models.description import build_model, is_recognizer, is_rotated, unwrapped
 from sar_aircraft.outputs import require_replaceable, write_output
 from sar_aircraft.recognition.recognizer import Recognizer

@@ -10,14 +10,14 @@ from mmengine.device import get_device
 
 from sar_aircraft.apis.data_sets import DataSet
 from sar_aircraft.datasets.image_set import ImageSet
-from sar_aircraft.datasets.labels import Sample
-from sar_aircraft.datasets.splits import Split
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.report import Report
 from sar_aircraft.evaluation.scores import score
 from sar_aircraft.inference.detector import Detector
 from sar_aircraft.inference.scoring import as_labelled, detect_sample
+from sar_aircraft.labels.label_set import Sample
+from sar_aircraft.labels.splits import Split
 from sar_aircraft.models.description import nested_dicts
 from sar_aircraft.recognition.gallery import UNKNOWN
 from sar_aircraft.recognition.recognizer import Recognizer

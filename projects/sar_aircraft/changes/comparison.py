@@ -11,6 +11,15 @@ import numpy as np
 import shapely
 from shapely import Geometry
 
+from sar_aircraft.changes.columns import (
+    ARRIVED,
+    COLUMNS,
+    LEFT,
+    NOT_COVERED,
+    STAYED,
+    UNKNOWN,
+    VISITED,
+)
 from sar_aircraft.changes.counts import Areas, counts_by_date
 from sar_aircraft.changes.dates import dates_in
 from sar_aircraft.changes.history import History, Rules
@@ -19,21 +28,12 @@ from sar_aircraft.changes.observations import Observation, Sightings
 from sar_aircraft.changes.reading import read_observation
 from sar_aircraft.changes.shifts import Shift
 from sar_aircraft.errors import UserError
+from sar_aircraft.geo.georeference import ground_steps
+from sar_aircraft.geo.polygons import merged
 from sar_aircraft.imagery.acquisition import time_text
-from sar_aircraft.imagery.georeference import ground_steps
-from sar_aircraft.imagery.polygons import merged
-from sar_aircraft.inference.result import SceneResult
+from sar_aircraft.results.result import SceneResult
 
-ARRIVED, LEFT, STAYED, VISITED = "arrived", "left", "stayed", "came and went"
-NOT_COVERED, UNKNOWN = "not covered", "unknown"
 MAX_SHIFT = 300.0
-COLUMNS = {
-    **{"change": str, "class": str, "area": str, "lon": float, "lat": float},
-    **{"length_m": float, "width_m": float, "moved_m": float, "class_before": str},
-    **{"image_before": str, "image_after": str, "score_before": float, "score_after": float},
-    **{"id": int, "first_seen": str, "last_seen": str, "dates_seen": int, "days": float},
-    **{"absent_before": str, "absent_after": str},
-}
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from shapely import Geometry
 
 from sar_aircraft.changes.history import History
 from sar_aircraft.changes.observations import Observation
-from sar_aircraft.imagery.polygons import merged
+from sar_aircraft.geo.polygons import merged
 
 
 class Areas:

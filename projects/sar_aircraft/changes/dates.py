@@ -10,9 +10,9 @@ import shapely
 
 from sar_aircraft.changes.observations import Observation, ObservedScene, Sightings
 from sar_aircraft.errors import UserError
+from sar_aircraft.geo.polygons import merged
 from sar_aircraft.imagery.acquisition import passes_of
-from sar_aircraft.imagery.polygons import merged
-from sar_aircraft.inference.repeats import disagree, repeats
+from sar_aircraft.results.repeats import disagree, repeats
 
 # A table records no ground, so this many degrees around its objects stand in for it.
 _AROUND_OBJECTS = 0.05

@@ -4,23 +4,18 @@ import math
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
 
-from sar_aircraft.changes.comparison import (
-    ARRIVED,
-    LEFT,
-    NOT_COVERED,
-    STAYED,
-    UNKNOWN,
-    VISITED,
-    Changes,
-)
+from sar_aircraft.changes.columns import ARRIVED, LEFT, NOT_COVERED, STAYED, UNKNOWN, VISITED
 from sar_aircraft.changes.observations import Observation
-from sar_aircraft.imagery.georeference import metres_per_degree
-from sar_aircraft.imagery.polygons import clipped, merged, unwrapped
+from sar_aircraft.geo.georeference import metres_per_degree
+from sar_aircraft.geo.polygons import clipped, merged, unwrapped
+
+if TYPE_CHECKING:
+    from sar_aircraft.changes.comparison import Changes
 
 _WIDTH, _HEIGHT = 800, 480
 # Each change has a shape as well as a colour, so that the map can be read without colour.

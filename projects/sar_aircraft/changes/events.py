@@ -2,18 +2,21 @@
 
 from collections import defaultdict
 from html import escape
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import shapely
 
-from sar_aircraft.changes.comparison import ARRIVED, LEFT, Changes
+from sar_aircraft.changes.columns import ARRIVED, LEFT
 from sar_aircraft.changes.drawings import MARKS, path_data
 from sar_aircraft.changes.history import History
 from sar_aircraft.changes.patches import patches_of
-from sar_aircraft.imagery.georeference import ground_steps
-from sar_aircraft.inference.writers.pictures import DISPLAY_CURVE
-from sar_aircraft.inference.writers.report import jpeg_address
+from sar_aircraft.geo.georeference import ground_steps
+from sar_aircraft.results.writers.pictures import DISPLAY_CURVE
+from sar_aircraft.results.writers.report import jpeg_address
+
+if TYPE_CHECKING:
+    from sar_aircraft.changes.comparison import Changes
 
 WEAK = "stayed, with a weak score"
 _SIDE = 128

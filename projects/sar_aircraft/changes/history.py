@@ -12,9 +12,9 @@ from sar_aircraft.changes.matching import Objects, have_swung, match
 from sar_aircraft.changes.observations import Observation, ObservedScene, Sightings
 from sar_aircraft.changes.patches import ground_shift
 from sar_aircraft.changes.shifts import Shift, find_shift
-from sar_aircraft.datasets.class_names import is_ship
-from sar_aircraft.imagery.georeference import ground_steps, metres_per_degree
-from sar_aircraft.imagery.polygons import merged, unwrapped
+from sar_aircraft.geo.georeference import ground_steps, metres_per_degree
+from sar_aircraft.geo.polygons import merged, unwrapped
+from sar_aircraft.labels.class_names import is_ship
 
 # A weak detection often has a poor box, and an upright box changes as its ship turns.
 _LOOSE_LENGTH_RATIO = 2.0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from sar_aircraft.imagery.georeference import ground_steps
+from sar_aircraft.geo.georeference import ground_steps
 
 _EARTH_RADIUS = 6_371_000.0
 _UNKNOWN_SIZE = 30.0
@@ -21,7 +21,7 @@ class Objects(NamedTuple):
     sizes: np.ndarray
     """(N, 2) lengths and widths in metres, which may be NaN."""
 
-    def select(self, which: np.ndarray) -> "Objects":
+    def select(self, which: np.ndarray) -> Objects:
         return Objects(self.places[which], self.sizes[which])
 
     @property
@@ -41,7 +41,7 @@ class Objects(NamedTuple):
         directions = np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)
         return _EARTH_RADIUS * np.column_stack(directions)
 
-    def room_among(self, others: "Objects") -> np.ndarray:
+    def room_among(self, others: Objects) -> np.ndarray:
         """The distance from each to its nearest neighbour among `others`, which include it."""
         return KDTree(others.points).query(self.points, [2])[0][:, 0]
 

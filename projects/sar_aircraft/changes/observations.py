@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from shapely import Geometry
 
+from sar_aircraft.geo.polygons import merged
 from sar_aircraft.imagery.acquisition import time_text
-from sar_aircraft.imagery.polygons import merged
 from sar_aircraft.imagery.scene import ImageSource
 
 
@@ -66,11 +66,11 @@ class Sightings:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, which: Any) -> "Sightings":
+    def __getitem__(self, which: Any) -> Sightings:
         return Sightings(*(getattr(self, each.name)[which] for each in fields(self)))
 
     @classmethod
-    def joined(cls, parts: Iterable["Sightings"]) -> "Sightings":
+    def joined(cls, parts: Iterable[Sightings]) -> Sightings:
         parts = list(parts)
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 

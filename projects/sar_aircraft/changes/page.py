@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sar_aircraft.changes.comparison import Changes
 from sar_aircraft.changes.counts import as_cells
 from sar_aircraft.changes.drawings import area_map, count_plot
 from sar_aircraft.changes.events import Event, Look, entry, figures_of, latest_events
-from sar_aircraft.inference.writers.tables import html_table
+from sar_aircraft.results.writers.tables import html_table
+
+if TYPE_CHECKING:
+    from sar_aircraft.changes.comparison import Changes
 
 # These limits keep the page small enough for a browser.
 _MOST_EVENTS, _MOST_MARKS = 500, 5000

@@ -11,7 +11,7 @@ import shapely
 
 from sar_aircraft.changes.observations import Observation, ObservedScene, Source
 from sar_aircraft.errors import UserError
-from sar_aircraft.imagery.georeference import Georeference, ground_steps, metres_per_degree
+from sar_aircraft.geo.georeference import Georeference, ground_steps, metres_per_degree
 from sar_aircraft.imagery.products import find_products
 from sar_aircraft.imagery.scene import Scene, resized
 

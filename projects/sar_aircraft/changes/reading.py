@@ -14,16 +14,16 @@ from sar_aircraft.changes.observations import (
     Source,
 )
 from sar_aircraft.changes.tables import read_table
-from sar_aircraft.datasets.formats import map_features
-from sar_aircraft.datasets.formats.map_layers import CANDIDATES, Layer, layer_of, read_layers
-from sar_aircraft.datasets.labels import REJECTED
 from sar_aircraft.errors import UserError
+from sar_aircraft.geo.georeference import ground_steps, metres_per_degree
+from sar_aircraft.geo.polygons import merged, unwrapped
+from sar_aircraft.geo.vectors import FOOTPRINTS
 from sar_aircraft.imagery.acquisition import parse_time, time_in_name
-from sar_aircraft.imagery.georeference import ground_steps, metres_per_degree
-from sar_aircraft.imagery.polygons import merged, unwrapped
-from sar_aircraft.imagery.vectors import FOOTPRINTS
-from sar_aircraft.inference.result import SceneResult
-from sar_aircraft.inference.writers import maps
+from sar_aircraft.labels.formats import map_features
+from sar_aircraft.labels.formats.map_layers import CANDIDATES, Layer, layer_of, read_layers
+from sar_aircraft.labels.label_set import REJECTED
+from sar_aircraft.results.result import SceneResult
+from sar_aircraft.results.writers import maps
 
 _REMEDY = "Give a .gpkg, .geojson or .csv file that `detect` wrote for georeferenced scenes."
 _UNMOVED_METRES = 0.1

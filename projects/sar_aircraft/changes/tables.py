@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import shapely
 
-from sar_aircraft.datasets.formats.map_layers import Layer
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import as_cell_text
-from sar_aircraft.imagery.georeference import ground_steps, metres_per_degree
-from sar_aircraft.imagery.polygons import wrapped
+from sar_aircraft.geo.georeference import ground_steps, metres_per_degree
+from sar_aircraft.geo.polygons import wrapped
+from sar_aircraft.labels.formats.map_layers import Layer
 
 _NEEDED = {"class", "lon", "lat"}
 _NUMBERS = ("score", "x1", "y1", "x2", "y2", "lon", "lat", "length_m", "width_m")

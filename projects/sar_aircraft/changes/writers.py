@@ -2,24 +2,28 @@
 
 import csv
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
 
-from sar_aircraft.changes.comparison import COLUMNS, Changes
+from sar_aircraft.changes.columns import COLUMNS
 from sar_aircraft.changes.drawings import MARKS
 from sar_aircraft.changes.page import write_page
 from sar_aircraft.errors import UserError
-from sar_aircraft.inference.writers import maps
-from sar_aircraft.inference.writers.geopackage import (
+from sar_aircraft.outputs import write_output
+from sar_aircraft.results.writers import maps
+from sar_aircraft.results.writers.geopackage import (
     Outline,
     literal,
     style,
     write_layer,
     write_styles,
 )
-from sar_aircraft.inference.writers.tables import cells_of
-from sar_aircraft.outputs import write_output
+from sar_aircraft.results.writers.tables import cells_of
+
+if TYPE_CHECKING:
+    from sar_aircraft.changes.comparison import Changes
 
 FORMAT_VERSION = 1
 

@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Sequence
 
-from sar_aircraft import __version__
 from sar_aircraft.cli import (
     changes,
     compare,
@@ -23,6 +22,7 @@ from sar_aircraft.cli.installation import what_to_install
 from sar_aircraft.cli.process import surviving_closed_pipes, unwinding_on_sigterm
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import reporting_full_disk
+from sar_aircraft.version import __version__
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from sar_aircraft.choices import BACKENDS, VALUE_KINDS
 from sar_aircraft.cli.io_arguments import add_bands_argument
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from sar_aircraft.recognition.recognizer import Recognizer
 
-Commands: TypeAlias = "argparse._SubParsersAction[CommandParser]"
+type Commands = argparse._SubParsersAction[CommandParser]
 _NO_DATA_SUFFIXES = (".py", ".pth", ".pt", ".onnx")
 
 
@@ -121,7 +121,7 @@ def announce_export(model: str, backend: str) -> None:
         print(f"Loading {model}; a checkpoint's first use takes a while.", flush=True)
 
 
-def load_recognizer(model: str, args: argparse.Namespace) -> "Recognizer":
+def load_recognizer(model: str, args: argparse.Namespace) -> Recognizer:
     from sar_aircraft.recognition.recognizer import Recognizer
 
     announce_export(model, args.backend)
@@ -151,7 +151,7 @@ def config_options(args: argparse.Namespace) -> dict[str, Any]:
     return parsed.options
 
 
-def config_for_run(args: argparse.Namespace) -> "Config":
+def config_for_run(args: argparse.Namespace) -> Config:
     from sar_aircraft.apis.config import load_config
     from sar_aircraft.apis.data_sets import set_roots
 

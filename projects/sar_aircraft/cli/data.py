@@ -15,7 +15,7 @@ from sar_aircraft.cli.io_arguments import add_bands_argument
 from sar_aircraft.errors import UserError
 
 if TYPE_CHECKING:
-    from sar_aircraft.datasets.labels import LabelSet
+    from sar_aircraft.labels.label_set import LabelSet
 
 _FORMATS = ("voc", "gaofen", "yolo", "yolo-obb", "coco", "dota", "folders")
 
@@ -94,13 +94,13 @@ def _add_output_arguments(parser: argparse.ArgumentParser, *, needs_format: bool
     parser.add_argument("--link", action="store_true", help="link to the images; copy none")
 
 
-def _inspected(args: argparse.Namespace) -> "LabelSet":
-    from sar_aircraft.datasets.formats import inspect_labels
+def _inspected(args: argparse.Namespace) -> LabelSet:
+    from sar_aircraft.labels.formats import inspect_labels
 
     return inspect_labels(args.data)
 
 
-def _picture_folder(args: argparse.Namespace, labels: "LabelSet") -> Path | None:
+def _picture_folder(args: argparse.Namespace, labels: LabelSet) -> Path | None:
     return args.work_dir if args.work_dir or args.json else _usual_folder(labels.root)
 
 
@@ -110,7 +110,7 @@ def _usual_folder(root: Path) -> Path:
     return Path(".sar-aircraft") if folder.resolve().is_relative_to(root) else folder
 
 
-def _print_notes(labels: "LabelSet") -> None:
+def _print_notes(labels: LabelSet) -> None:
     for note in labels.shown_notes():
         print(note, file=sys.stderr)
 
@@ -136,8 +136,8 @@ def check(args: argparse.Namespace) -> None:
 
 
 def audit(args: argparse.Namespace) -> None:
-    from sar_aircraft.datasets.audit.findings import Audit
     from sar_aircraft.evaluation import data_reports
+    from sar_aircraft.labels.audit.findings import Audit
 
     labels = _inspected(args)
     if not labels.samples:
@@ -163,7 +163,7 @@ def browse(args: argparse.Namespace) -> None:
 
 
 def split(args: argparse.Namespace) -> None:
-    from sar_aircraft.datasets.splits import split_anew
+    from sar_aircraft.labels.splits import split_anew
 
     labels = _inspected(args)
     labels.require_no_errors()
@@ -176,18 +176,18 @@ def split(args: argparse.Namespace) -> None:
 
 
 def convert(args: argparse.Namespace) -> None:
-    from sar_aircraft.datasets.splits import listed_twice
+    from sar_aircraft.labels.splits import listed_twice
 
     labels = _inspected(args)
     labels.problems += listed_twice(labels)
     _write(labels, args)
 
 
-def _write(labels: "LabelSet", args: argparse.Namespace) -> None:
-    from sar_aircraft.datasets.formats import write_labels
-    from sar_aircraft.datasets.formats.writing import writable_format
-    from sar_aircraft.datasets.labels import KEPT_FILE
+def _write(labels: LabelSet, args: argparse.Namespace) -> None:
     from sar_aircraft.evaluation.data_reports import counts_table
+    from sar_aircraft.labels.formats import write_labels
+    from sar_aircraft.labels.formats.writing import writable_format
+    from sar_aircraft.labels.label_set import KEPT_FILE
 
     form = args.to or writable_format(labels.format)
     kept = write_labels(labels, args.out, form, link_images=args.link)
@@ -201,11 +201,11 @@ def _write(labels: "LabelSet", args: argparse.Namespace) -> None:
 def paste(args: argparse.Namespace) -> None:
     if args.copies < 1 or args.seed < 0:
         raise UserError("Expected at least one copy, and a seed that is not negative.")
-    from sar_aircraft.datasets.formats import read_labels
     from sar_aircraft.datasets.pasted_set import write_pasted_set
     from sar_aircraft.datasets.transforms.paste import Paster
     from sar_aircraft.evaluation.data_reports import counts_table
     from sar_aircraft.files import require_new_folder
+    from sar_aircraft.labels.formats import read_labels
 
     require_new_folder(args.out)
     scenes = read_labels(args.data)

@@ -127,7 +127,7 @@ def run(args: argparse.Namespace) -> None:
     (_in_video if any(map(is_video, args.inputs)) else _in_scenes)(args, settings)
 
 
-def _load(args: argparse.Namespace) -> tuple["Detector", "Refine | None"]:
+def _load(args: argparse.Namespace) -> tuple[Detector, Refine | None]:
     from sar_aircraft.inference.detector import Detector
 
     refine = load_recognizer(args.recognizer, args).retype if args.recognizer else None
@@ -165,13 +165,13 @@ def _in_scenes(args: argparse.Namespace, settings: dict[str, Any]) -> None:
     from tqdm import tqdm
 
     from sar_aircraft.cli.detect_counts import count_lines
+    from sar_aircraft.geo.areas import SearchArea
     from sar_aircraft.imagery.acquisition import parse_time, time_text
-    from sar_aircraft.imagery.areas import SearchArea
     from sar_aircraft.imagery.products import Product
     from sar_aircraft.inference.batch import Job, Outcome, Skipped, attempt, detect_here
     from sar_aircraft.inference.cluster import detect_on_ray
-    from sar_aircraft.inference.writers.coco_results import CocoIds
     from sar_aircraft.outputs import require_replaceable
+    from sar_aircraft.results.writers.coco_results import CocoIds
 
     require_writers(args.out)
     inputs = [Path(given) for given in args.inputs]
@@ -225,7 +225,7 @@ def _in_scenes(args: argparse.Namespace, settings: dict[str, Any]) -> None:
 
 
 def _other_inputs(args: argparse.Namespace) -> list[Path]:
-    from sar_aircraft.imagery.areas import file_and_layer
+    from sar_aircraft.geo.areas import file_and_layer
 
     files = [file_and_layer(each)[0] for each in (*(args.aoi or ()), *(args.exclude or ()))]
     return [*files, args.coco_ids] if args.coco_ids else files

@@ -6,12 +6,13 @@ from itertools import compress
 
 import numpy as np
 
+from sar_aircraft.geo.areas import SearchArea
+from sar_aircraft.geo.polygons import merged
 from sar_aircraft.imagery.acquisition import passes_of, time_text
-from sar_aircraft.imagery.areas import SearchArea
-from sar_aircraft.imagery.polygons import merged
-from sar_aircraft.inference.repeats import disagree, repeats
-from sar_aircraft.inference.result import SceneResult, counts_text
-from sar_aircraft.inference.writers.maps import outlines_of
+from sar_aircraft.results.counts import counts_text
+from sar_aircraft.results.repeats import disagree, repeats
+from sar_aircraft.results.result import SceneResult
+from sar_aircraft.results.writers.maps import outlines_of
 
 
 class _Date:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.imagery.chips import cut, shrunk, windows_of
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.labels.label_set import Sample
 
 NO_LABEL = -1
 
@@ -42,7 +42,7 @@ class ChipSet:
         side: int,
         values: str = "auto",
         bands: Any = None,
-    ) -> "ChipSet":
+    ) -> ChipSet:
         def rows(sample: Sample) -> list[tuple[np.ndarray, str, str]]:
             chips = zip(
                 chips_of(sample, values, bands), sample.objects, origins_in(sample), strict=True
@@ -56,17 +56,17 @@ class ChipSet:
         with ThreadPoolExecutor(2) as pool:
             return cls._of([row for each in pool.map(rows, samples) for row in each])
 
-    def only(self, names: Sequence[str]) -> "ChipSet":
+    def only(self, names: Sequence[str]) -> ChipSet:
         return self.take([index for index, name in enumerate(self.names) if name in names])
 
-    def take(self, indices: Sequence[int]) -> "ChipSet":
+    def take(self, indices: Sequence[int]) -> ChipSet:
         return ChipSet._of([(self.pixels[i], self.names[i], self.origins[i]) for i in indices])
 
     @classmethod
-    def _of(cls, rows: Sequence[tuple[np.ndarray, str, str]]) -> "ChipSet":
+    def _of(cls, rows: Sequence[tuple[np.ndarray, str, str]]) -> ChipSet:
         return cls([row[0] for row in rows], [row[1] for row in rows], [row[2] for row in rows])
 
-    def __add__(self, other: "ChipSet") -> "ChipSet":
+    def __add__(self, other: ChipSet) -> ChipSet:
         return ChipSet(
             self.pixels + other.pixels, self.names + other.names, self.origins + other.origins
         )

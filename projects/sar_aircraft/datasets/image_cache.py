@@ -15,11 +15,11 @@ import numpy as np
 from tqdm import tqdm
 
 from sar_aircraft.datasets.image_set import ImageSet
-from sar_aircraft.datasets.labels import GroundTruth, Sample
 from sar_aircraft.datasets.ranks import once_per_machine
 from sar_aircraft.datasets.simulated_images import Entry, Simulated
 from sar_aircraft.datasets.transforms.orientation import fit_rotated
 from sar_aircraft.datasets.transforms.paste import Paster
+from sar_aircraft.labels.label_set import GroundTruth, Sample
 
 IGNORED = -1
 """The label of a crowd, or of an object that a crop cuts too much to learn from."""

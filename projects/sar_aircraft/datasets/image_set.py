@@ -13,22 +13,22 @@ from typing import Any, cast
 
 import numpy as np
 
-from sar_aircraft.datasets.blocks import (
+from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.bands import BandChoice
+from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.imagery.scene import ImageSource
+from sar_aircraft.labels.blocks import (
     SPLIT_MARK,
     GriddedScene,
     in_readable_parts,
     parse_block_name,
 )
-from sar_aircraft.datasets.folds import with_fold
-from sar_aircraft.datasets.formats import read_labels
-from sar_aircraft.datasets.formats.reading import has_outlines
-from sar_aircraft.datasets.labels import LabelSet, Sample
-from sar_aircraft.datasets.selection import Selection, select_labels
-from sar_aircraft.datasets.splits import own_splits, training_pool
-from sar_aircraft.errors import UserError
-from sar_aircraft.imagery.bands import BandChoice
-from sar_aircraft.imagery.model_input import ModelInput
-from sar_aircraft.imagery.scene import ImageSource
+from sar_aircraft.labels.folds import with_fold
+from sar_aircraft.labels.formats import read_labels
+from sar_aircraft.labels.formats.reading import has_outlines
+from sar_aircraft.labels.label_set import LabelSet, Sample
+from sar_aircraft.labels.selection import Selection, select_labels
+from sar_aircraft.labels.splits import own_splits, training_pool
 
 # Loader workers that are not forked get the labels by pickle, which refuses their `extras`.
 copyreg.pickle(cast(Any, MappingProxyType), lambda extras: (dict, (dict(extras),)))
@@ -101,7 +101,7 @@ class ImageSet:
         left_out: Collection[str] = (),
         selection: Selection | None = None,
         **reading: Any,
-    ) -> "ImageSet":
+    ) -> ImageSet:
         """Read the `images` entry that `prepare_config` gives a data set.
 
         Args:
@@ -140,7 +140,7 @@ class ImageSet:
         )
 
     @classmethod
-    def of(cls, images: "ImageSet | Mapping[str, Any]") -> "ImageSet":
+    def of(cls, images: ImageSet | Mapping[str, Any]) -> ImageSet:
         return images if isinstance(images, ImageSet) else cls.from_config(**images)
 
     def reading(self) -> dict[str, Any]:

@@ -6,13 +6,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from sar_aircraft.datasets.formats.output import Output
-from sar_aircraft.datasets.formats.xml import voc_document
-from sar_aircraft.datasets.labels import LabelSet
 from sar_aircraft.datasets.transforms.paste import Paster
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import atomic_folder
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.labels.formats.output import Output
+from sar_aircraft.labels.formats.xml import voc_document
+from sar_aircraft.labels.label_set import LabelSet
 
 
 def write_pasted_set(

@@ -3,14 +3,12 @@
 import socket
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import distributed
 
-T = TypeVar("T")
 
-
-def once_per_machine(make: Callable[[], T]) -> T:
+def once_per_machine[T](make: Callable[[], T]) -> T:
     """Call `make` in each machine's first process, and give the others a copy of its result."""
     if not (distributed.is_available() and distributed.is_initialized()):
         return make()

@@ -10,11 +10,11 @@ import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
 from sar_aircraft import rotated
-from sar_aircraft.datasets.class_names import AIRCRAFT_TYPES
 from sar_aircraft.datasets.image_set import ImageSet
-from sar_aircraft.datasets.labels import GroundTruth, LabelledObject, Sample
 from sar_aircraft.datasets.transforms.paste import Paster
 from sar_aircraft.errors import UserError
+from sar_aircraft.labels.class_names import AIRCRAFT_TYPES
+from sar_aircraft.labels.label_set import GroundTruth, LabelledObject, Sample
 from sar_aircraft.simulation.airport import simulate_airport
 from sar_aircraft.simulation.formation import log_uniform
 from sar_aircraft.simulation.sea import random_pixel_size, simulate_sea
@@ -37,7 +37,7 @@ class Entry(NamedTuple):
     """For simulated ships, rotated boxes of their true size."""
 
     @classmethod
-    def scaled(cls, source: ImageSet, sample: Sample, image: np.ndarray) -> "Entry":
+    def scaled(cls, source: ImageSet, sample: Sample, image: np.ndarray) -> Entry:
         small = source.model_input.resize(image)
         scales = np.divide(small.shape[1::-1], image.shape[1::-1])
         truth = sample.truth(source.classes, source.rotated)

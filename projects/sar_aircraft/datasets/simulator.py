@@ -14,10 +14,10 @@ import rasterio
 from rasterio.windows import Window
 
 from sar_aircraft import rotated
-from sar_aircraft.datasets.formats.xml import voc_document
-from sar_aircraft.datasets.labels import IGNORED_NAMES, LabelledObject, Sample
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import atomic_folder, atomic_write
+from sar_aircraft.labels.formats.xml import voc_document
+from sar_aircraft.labels.label_set import IGNORED_NAMES, LabelledObject, Sample
 from sar_aircraft.simulation.airport import simulate_airfield, simulate_airport
 from sar_aircraft.simulation.scenes import SimulatedObject, SimulatedScene
 from sar_aircraft.simulation.sea import simulate_sea
@@ -52,7 +52,7 @@ class Simulation(NamedTuple):
     @classmethod
     def checked(
         cls, scene: str, size: int | None, resolution: float | None, seed: int
-    ) -> "Simulation":
+    ) -> Simulation:
         kind = _KINDS[scene]
         size = kind.usual_size if size is None else size
         resolution = kind.usual_resolution if resolution is None else resolution

@@ -7,10 +7,10 @@ from contextlib import closing
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
-from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.model_input import ModelInput, is_grey, open_grey
 from sar_aircraft.imagery.products import open_raster
+from sar_aircraft.labels.label_set import Sample
 from sar_aircraft.metadata import Coverage
 from sar_aircraft.structures.boxes import box_sizes
 

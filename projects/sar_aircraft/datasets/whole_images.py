@@ -17,8 +17,8 @@ from mmengine.registry import DATASETS
 
 from sar_aircraft.datasets.decoded_images import DecodedImages
 from sar_aircraft.datasets.image_set import ImageSet, balancing_repeats
-from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.datasets.samplers.seeded import SampleRequest
+from sar_aircraft.labels.label_set import Sample
 
 _MOST_MODEL_PIXELS, _MOST_IMAGE_PIXELS = 2048**2, 4096**2
 # Blocks differ in shape, and the memory that torch keeps for each shape adds up.

@@ -7,7 +7,6 @@ import numpy as np
 
 from sar_aircraft import shipped
 from sar_aircraft.datasets.simulator import simulate_scene
-from sar_aircraft.datasets.splits import Split
 from sar_aircraft.deploy.measures import held_out_splits
 from sar_aircraft.deploy.quantize import calibration_tiles, quantize
 from sar_aircraft.engine.config import read_config
@@ -20,6 +19,7 @@ from sar_aircraft.inference.engines import OpenVino
 from sar_aircraft.inference.onnx_file import read_metadata
 from sar_aircraft.inference.scoring import SCORED_FROM, score_detector
 from sar_aircraft.inference.torch_model import TorchBackend, types_named_in
+from sar_aircraft.labels.splits import Split
 from sar_aircraft.models.description import is_recognizer
 from sar_aircraft.outputs import require_replaceable, write_output
 from sar_aircraft.recognition.torch_model import TorchRecognizer

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sar_aircraft.datasets.formats.reading import has_outlines
 from sar_aircraft.datasets.image_set import ImageSet, labels_at
-from sar_aircraft.datasets.splits import Split
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.errors import UserError
 from sar_aircraft.inference.backends import Backend
+from sar_aircraft.labels.formats.reading import has_outlines
+from sar_aircraft.labels.splits import Split
 from sar_aircraft.metadata import ModelMetadata
 from sar_aircraft.models.description import is_rotated
 

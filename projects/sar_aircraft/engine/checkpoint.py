@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from sar_aircraft.compat.checkpoint_loaders import load_file
 from sar_aircraft.datasets.image_set import ImageSet
-from sar_aircraft.datasets.labels import SPLITS, LabelSet, Sample
-from sar_aircraft.datasets.splits import Members, Split, make_splits, members
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import atomic_write, content_key
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.labels.label_set import SPLITS, LabelSet, Sample
+from sar_aircraft.labels.splits import Members, Split, make_splits, members
 from sar_aircraft.metadata import ModelMetadata
 from sar_aircraft.shipped import find_model
 
@@ -60,12 +60,12 @@ class Checkpoint:
     content: dict[str, Any]
 
     @classmethod
-    def read(cls, model: str | Path) -> "Checkpoint":
+    def read(cls, model: str | Path) -> Checkpoint:
         path = find_model(model)
         return cls.of(read_plain(path), path)
 
     @classmethod
-    def of(cls, content: dict[str, Any], path: Path) -> "Checkpoint":
+    def of(cls, content: dict[str, Any], path: Path) -> Checkpoint:
         try:
             meta = content["meta"]
             if meta["sar_aircraft_format"] > FORMAT_VERSION:

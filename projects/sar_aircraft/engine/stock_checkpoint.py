@@ -6,11 +6,11 @@ from typing import Any
 
 from mmengine import Config
 
-from sar_aircraft.datasets.class_names import canonical_name
 from sar_aircraft.engine.checkpoint import Checkpoint, read_plain
 from sar_aircraft.engine.pipelines import RESIZING_STEPS, innermost_dataset, input_size, own_steps
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.labels.class_names import canonical_name
 from sar_aircraft.metadata import Coverage, ModelMetadata
 from sar_aircraft.models.description import TEST_STEPS, nested_dicts
 from sar_aircraft.shipped import find_model

@@ -9,14 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from sar_aircraft.datasets.audit.findings import Audit
-from sar_aircraft.datasets.audit.links import Link
-from sar_aircraft.datasets.formats.output import is_quadrilateral
-from sar_aircraft.datasets.labels import Sample, box_corners
 from sar_aircraft.evaluation.figures import save, set_names, set_title
 from sar_aircraft.evaluation.plots import colour_of, corners_of_shapes, draw_boxes
 from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.model_input import open_grey
+from sar_aircraft.labels.audit.findings import Audit
+from sar_aircraft.labels.audit.links import Link
+from sar_aircraft.labels.formats.output import is_quadrilateral
+from sar_aircraft.labels.label_set import Sample, box_corners
 from sar_aircraft.structures.boxes import box_sizes
 
 _SHOWN_SIDE = 480

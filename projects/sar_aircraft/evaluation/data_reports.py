@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from sar_aircraft.datasets.audit.findings import Audit
-from sar_aircraft.datasets.audit.links import KINDS
-from sar_aircraft.datasets.class_names import AIRCRAFT_TYPES
-from sar_aircraft.datasets.formats.samples import image_fault
-from sar_aircraft.datasets.labels import SPLITS, UNLISTED, LabelSet, Sample
-from sar_aircraft.datasets.splits import listed_twice
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.tables import as_csv, as_markdown
 from sar_aircraft.files import atomic_write_text
 from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.model_input import open_grey
+from sar_aircraft.labels.audit.findings import Audit
+from sar_aircraft.labels.audit.links import KINDS
+from sar_aircraft.labels.class_names import AIRCRAFT_TYPES
+from sar_aircraft.labels.formats.samples import image_fault
+from sar_aircraft.labels.label_set import SPLITS, UNLISTED, LabelSet, Sample
+from sar_aircraft.labels.splits import listed_twice
 
 
 def check(labels: LabelSet, bands: BandChoice = None) -> dict[str, Any]:

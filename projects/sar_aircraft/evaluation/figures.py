@@ -67,7 +67,7 @@ def _fallback_families(characters: frozenset[str]) -> list[str]:
 def _lacking_in(font_file: str, characters: set[str]) -> set[str]:
     try:
         font = font_manager.get_font(font_file)
-    except (OSError, RuntimeError):  # The font was removed since matplotlib listed it.
+    except OSError, RuntimeError:  # The font was removed since matplotlib listed it.
         return characters
     return {character for character in characters if not font.get_char_index(ord(character))}
 

@@ -8,8 +8,8 @@ from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 from mmengine.registry import METRICS
 
-from sar_aircraft.datasets.labels import GroundTruth
 from sar_aircraft.evaluation.scores import Matches, best_threshold, mean_summary
+from sar_aircraft.labels.label_set import GroundTruth
 from sar_aircraft.structures.boxes import Detections
 
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from sar_aircraft.datasets.class_names import canonical_name
 from sar_aircraft.errors import UserError
+from sar_aircraft.labels.class_names import canonical_name
 
 _REMEDY = "Give the order with --peer-classes, or add each result's class name as `category`."
 _LEAST_GAIN = 0.1

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
-from sar_aircraft.datasets.labels import ANY_CLASS, UNREVIEWED, GroundTruth
 from sar_aircraft.evaluation.figures import save, set_names, set_title
 from sar_aircraft.evaluation.scores import RECALL_POINTS, Scores
+from sar_aircraft.labels.label_set import ANY_CLASS, UNREVIEWED, GroundTruth
 from sar_aircraft.rotated import corners_of, from_upright
 from sar_aircraft.structures.boxes import Detections
 

@@ -11,8 +11,6 @@ from typing import Any
 import numpy as np
 
 from sar_aircraft.datasets.image_set import ImageSet
-from sar_aircraft.datasets.labels import GroundTruth
-from sar_aircraft.datasets.splits import Split
 from sar_aircraft.evaluation import plots
 from sar_aircraft.evaluation.scores import (
     SIZES,
@@ -26,6 +24,8 @@ from sar_aircraft.evaluation.scores import (
 )
 from sar_aircraft.evaluation.tables import as_markdown, figure_text
 from sar_aircraft.files import atomic_write_text
+from sar_aircraft.labels.label_set import GroundTruth
+from sar_aircraft.labels.splits import Split
 from sar_aircraft.structures.boxes import Detections
 from sar_aircraft.structures.nms import one_class_each
 
@@ -102,7 +102,7 @@ class Report:
         threshold: float,
         seen: Sequence[np.ndarray] | None,
         reported: Sequence[Detections] | None = None,
-    ) -> "Report":
+    ) -> Report:
         """Score what was found in each image of a split.
 
         Args:
@@ -131,7 +131,7 @@ class Report:
         offset = images.label_offset or (0.0, 0.0)
         return cls(split, truths, found, reported, parts.pop("all"), parts, offset)
 
-    def with_detected(self, common_class: str = "") -> "Report":
+    def with_detected(self, common_class: str = "") -> Report:
         """Add the scores of what `detect` reports. With `common_class`, that has no types."""
         truths, classes = self.truths, self.scores.classes
         found = [one_class_each(each.best_first()) for each in self.found]

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import shapely
 
-from sar_aircraft.datasets.class_names import canonical_name
-from sar_aircraft.datasets.formats.coco import parse_json
-from sar_aircraft.datasets.labels import Sample
-from sar_aircraft.datasets.problems import LabelError, Place, parse_number
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.peer_classes import given_ids, ids_by_place
 from sar_aircraft.files import atomic_write_text
+from sar_aircraft.labels.class_names import canonical_name
+from sar_aircraft.labels.formats.coco import parse_json
+from sar_aircraft.labels.label_set import Sample
+from sar_aircraft.labels.problems import LabelError, Place, parse_number
 from sar_aircraft.structures.boxes import Detections, box_centres, box_sizes
 
 Record = dict[str, Any]
@@ -136,7 +136,7 @@ def _records(path: Path) -> tuple[str, list[Record]]:
         for key, length in _BOX_KEYS.items():
             if all(needed <= each.keys() and len(each.get(key, ())) == length for each in document):
                 return key, document
-    except (AttributeError, KeyError, TypeError):
+    except AttributeError, KeyError, TypeError:
         pass
     raise LabelError(
         Place(path), "expected COCO results: a list of image_id, category_id, bbox and score."

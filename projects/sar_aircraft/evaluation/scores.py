@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sar_aircraft.datasets.labels import ANY_CLASS, GroundTruth
+from sar_aircraft.labels.label_set import ANY_CLASS, GroundTruth
 from sar_aircraft.metadata import DEFAULT_THRESHOLD
 from sar_aircraft.rotated import from_upright
 from sar_aircraft.structures.boxes import Detections, box_areas, covered, shape_ious
@@ -69,7 +69,7 @@ class Matches:
         found: Sequence[Detections],
         classes: Sequence[str],
         areas: tuple[float, float] | None = None,
-    ) -> "Matches":
+    ) -> Matches:
         """With `areas`, a detection takes an object of such an area rather than any other."""
         # COCO's 100 detections an image would cap recall in a scene with more objects than that.
         most = max(len(truth.labels) for truth in truths)

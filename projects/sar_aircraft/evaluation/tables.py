@@ -32,7 +32,7 @@ def as_markdown(rows: Rows) -> str:
     ]
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
-    return "".join(f"| {' | '.join(map(str.ljust, row, widths))} |\n" for row in cells)
+    return "".join(f"| {' | '.join(map(str.ljust, row, widths, strict=True))} |\n" for row in cells)
 
 
 def as_csv(rows: Sequence[Sequence[object]]) -> str:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from sar_aircraft.errors import UserError
+from sar_aircraft.geo.locations import first_bytes, locate
 from sar_aircraft.imagery.base import Raster
-from sar_aircraft.imagery.locations import first_bytes, locate
 from sar_aircraft.imagery.products import Product, find_products
 from sar_aircraft.imagery.raster import FileRaster
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sar_aircraft.errors import UserError
-from sar_aircraft.imagery.georeference import Georeference
+from sar_aircraft.geo.georeference import Georeference
 
 MAX_SIDE, MAX_PIXELS, MAX_BANDS = 200_000, 10**10, 16
 

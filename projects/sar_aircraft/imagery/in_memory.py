@@ -13,9 +13,9 @@ from rasterio.crs import CRS
 from rasterio.io import DatasetReader
 
 from sar_aircraft.errors import UserError
+from sar_aircraft.geo.gdal import IMAGE_SUFFIXES, gdal_settings
+from sar_aircraft.geo.georeference import WGS84, Georeference, is_on_earth, pixel_grid
 from sar_aircraft.imagery.base import Band, Raster, filled
-from sar_aircraft.imagery.gdal import IMAGE_SUFFIXES, gdal_settings
-from sar_aircraft.imagery.georeference import WGS84, Georeference, is_on_earth, pixel_grid
 from sar_aircraft.imagery.raster import FileRaster, is_measurement
 
 _X_NAMES = ("x", "lon", "longitude", "easting", "pixel", "ground_range", "range")
@@ -64,7 +64,8 @@ class DataArrayRaster(Raster):
         self._array, self._band_dim = array, others[0] if others else None
         self.width, self.height = array.sizes[self._x], array.sizes[self._y]
         self.block = (1, self.width)
-        self.bands = list(map(Band, self._band_names(), map(str, self._of_each_band("units", ""))))
+        units = map(str, self._of_each_band("units", ""))
+        self.bands = list(map(Band, self._band_names(), units, strict=False))
         self.is_picture = array.dtype == np.uint8 and len(self.bands) in (1, 3)
         self._fill = array.attrs.get("_FillValue", array.attrs.get("nodata"))
         # rioxarray uses the plural names where the bands differ, and then leaves them unapplied.

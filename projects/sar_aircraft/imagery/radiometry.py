@@ -65,7 +65,7 @@ class Radiometry:
     @classmethod
     def measure(
         cls, sample: np.ndarray, kind: Kind, nodata: float | None, channels: int
-    ) -> "Radiometry":
+    ) -> Radiometry:
         if _is_plain_bytes(sample, kind):
             levels = to_amplitude(_EVERY_BYTE, kind, nodata).ravel()
             counts = cv2.calcHist([sample[0]], [0], None, [256], [0, 256]).ravel()

@@ -14,11 +14,11 @@ from rasterio.io import MemoryFile
 from rasterio.windows import Window
 
 from sar_aircraft.errors import UnsupportedError, UserError
-from sar_aircraft.imagery import gdal
+from sar_aircraft.geo import gdal
+from sar_aircraft.geo.gdal import GDAL_ERRORS, IMAGE_SUFFIXES, gdal_settings
+from sar_aircraft.geo.georeference import Georeference
+from sar_aircraft.geo.locations import Location, size_of
 from sar_aircraft.imagery.base import Band, Raster, filled
-from sar_aircraft.imagery.gdal import GDAL_ERRORS, IMAGE_SUFFIXES, gdal_settings
-from sar_aircraft.imagery.georeference import Georeference
-from sar_aircraft.imagery.locations import Location, size_of
 from sar_aircraft.imagery.side_cars import georeference_of
 
 __all__ = ["IMAGE_SUFFIXES", "FileRaster", "image_size", "is_measurement"]

@@ -19,7 +19,7 @@ class Sample(NamedTuple):
     """(bands, count): values from the outermost rows and columns, where fill lies."""
 
     @classmethod
-    def whole(cls, values: np.ndarray) -> "Sample":
+    def whole(cls, values: np.ndarray) -> Sample:
         sides = values[:, 0], values[:, -1], values[:, :, 0], values[:, :, -1]
         return cls(values, np.concatenate(sides, axis=1))
 

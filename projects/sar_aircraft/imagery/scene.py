@@ -5,13 +5,14 @@ from contextlib import nullcontext
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Self
 
 import cv2
 import numpy as np
 
 from sar_aircraft.choices import VALUE_KINDS
 from sar_aircraft.errors import UserError
+from sar_aircraft.geo.gdal import gdal_settings
 from sar_aircraft.imagery import clutter, fill
 from sar_aircraft.imagery.bands import (
     BandChoice,
@@ -22,7 +23,6 @@ from sar_aircraft.imagery.bands import (
 )
 from sar_aircraft.imagery.base import ArrayRaster, Raster
 from sar_aircraft.imagery.composites import has_ratio_as_blue
-from sar_aircraft.imagery.gdal import gdal_settings
 from sar_aircraft.imagery.products import Product, open_raster
 from sar_aircraft.imagery.radiometry import Kind, Radiometry
 from sar_aircraft.imagery.sampling import Sample, sample_of
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from rasterio.io import DatasetReader
     from xarray import DataArray
 
-ImageSource: TypeAlias = "str | Path | np.ndarray | Product | Window | DataArray | DatasetReader"
+type ImageSource = str | Path | np.ndarray | Product | Window | DataArray | DatasetReader
 Box = tuple[int, int, int, int]
 """(x1, y1, x2, y2) in whole pixels."""
 
@@ -66,7 +66,7 @@ class Scene:
 
     def __init__(
         self,
-        source: "ImageSource | Raster",
+        source: ImageSource | Raster,
         channels: int,
         kind: str = "auto",
         bands: BandChoice = None,

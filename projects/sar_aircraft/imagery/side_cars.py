@@ -8,8 +8,8 @@ from rasterio.io import MemoryFile
 from rasterio.rpc import RPC
 
 from sar_aircraft.errors import UserError
-from sar_aircraft.imagery.georeference import WGS84, Georeference, is_on_earth
-from sar_aircraft.imagery.locations import Location, sibling
+from sar_aircraft.geo.georeference import WGS84, Georeference, is_on_earth
+from sar_aircraft.geo.locations import Location, sibling
 
 # A world file with pixels this small, and a corner on the globe, can only be in degrees.
 _LARGEST_PIXEL_IN_DEGREES = 0.01

@@ -93,7 +93,7 @@ class Video:
     def __exit__(self, *_: object) -> None:
         self._container.close()
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame]:
         pictures = self._timed() if self._can_wait else self._newest(self._timed())
         size = None
         try:
@@ -130,7 +130,7 @@ class Video:
         pixels = pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
         return av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels, np.uint8), "rgb24")
 
-    def _timed(self) -> Generator[tuple[int, float, av.VideoFrame], None, None]:
+    def _timed(self) -> Generator[tuple[int, float, av.VideoFrame]]:
         origin = None
         for picture in self._pictures():
             if picture.is_corrupt:
@@ -211,7 +211,7 @@ class Video:
 
     def _newest(
         self, pictures: Iterator[tuple[int, float, av.VideoFrame]]
-    ) -> Generator[tuple[int, float, av.VideoFrame], None, None]:
+    ) -> Generator[tuple[int, float, av.VideoFrame]]:
         """A stream cannot wait: read it apart, and drop the oldest frames that are not taken."""
         waiting: deque[tuple[int, float, av.VideoFrame]] = deque()
         changed, ended = threading.Condition(), threading.Event()

@@ -23,15 +23,15 @@ _lock = threading.Lock()
 
 
 class Window(NamedTuple):
-    image: "Path | Product"
+    image: Path | Product
     left: int
     top: int
     width: int
     height: int
-    area: "Geometry | None" = None
+    area: Geometry | None = None
     """In the window's own pixels. All that lies outside it is black."""
 
-    def read(self, open_scene: Callable[..., "Scene"], *settings: Any) -> np.ndarray:
+    def read(self, open_scene: Callable[..., Scene], *settings: Any) -> np.ndarray:
         """The pixels as uint8. `open_scene` is called with the image and `settings`."""
         hashable = (tuple(each) if isinstance(each, list) else each for each in settings)
         with _lock:
@@ -49,7 +49,7 @@ class Window(NamedTuple):
 class _Reader:
     """Keeps a scene open, so that its gain is measured once for all its windows."""
 
-    def __init__(self, scene: "Scene") -> None:
+    def __init__(self, scene: Scene) -> None:
         self.scene = scene
         self._bands: dict[int, np.ndarray] = {}
 
@@ -73,6 +73,6 @@ class _Reader:
 
 @lru_cache(maxsize=2)
 def _reader(
-    open_scene: Callable[..., "Scene"], image: "Path | Product", _version: object, *settings: Any
+    open_scene: Callable[..., Scene], image: Path | Product, _version: object, *settings: Any
 ) -> _Reader:
     return _Reader(open_scene(image, *settings))

@@ -10,13 +10,13 @@ from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from sar_aircraft import __version__, shipped
+from sar_aircraft import shipped
 from sar_aircraft.errors import UserError
 from sar_aircraft.inference.engines import Engine, OpenVino, engine_for
 from sar_aircraft.inference.handover import HandoverBackend
@@ -24,8 +24,7 @@ from sar_aircraft.inference.onnx_file import NOT_EXPORTABLE, read_metadata, read
 from sar_aircraft.inference.screening import Screen
 from sar_aircraft.metadata import LARGE_TILE, ModelMetadata
 from sar_aircraft.structures.boxes import Detections
-
-Opened = TypeVar("Opened")
+from sar_aircraft.version import __version__
 
 
 class Backend(Protocol):
@@ -107,7 +106,7 @@ def _exported_screen(content: bytes, engine: Callable[[bytes], Engine]) -> Scree
     return screen
 
 
-def open_either(
+def open_either[Opened](
     model: str | Path,
     backend: str,
     exported: Callable[[bytes, Path, Callable[[bytes], Engine]], Opened],
@@ -130,7 +129,7 @@ def open_either(
     if engine and use_cache:
         try:
             content = _exported_copy(path).read_bytes()
-        except (UserError, OSError):
+        except UserError, OSError:
             if backend != "auto":
                 raise
         else:

@@ -10,20 +10,20 @@ from typing import Any
 
 from sar_aircraft import shipped
 from sar_aircraft.errors import UserError
-from sar_aircraft.imagery.areas import OutsideAreaError
+from sar_aircraft.geo.areas import OutsideAreaError
 from sar_aircraft.imagery.products import Product, find_products
 from sar_aircraft.imagery.signature import is_drawn_by_us
-from sar_aircraft.inference import writers
 from sar_aircraft.inference.backends import digest
 from sar_aircraft.inference.detector import Detector
 from sar_aircraft.inference.journal import Journal
 from sar_aircraft.inference.prefetch import map_ahead
-from sar_aircraft.inference.result import SceneResult
 from sar_aircraft.inference.scan import Progress
-from sar_aircraft.inference.writers.coco_results import CocoIds, is_coco_results
-from sar_aircraft.inference.writers.maps import places_of
-from sar_aircraft.inference.writers.report import RunInfo
 from sar_aircraft.outputs import require_replaceable
+from sar_aircraft.results import writers
+from sar_aircraft.results.result import SceneResult
+from sar_aircraft.results.writers.coco_results import CocoIds, is_coco_results
+from sar_aircraft.results.writers.maps import places_of
+from sar_aircraft.results.writers.report import RunInfo
 
 _SMALL_FILE_BYTES = 2**22
 

@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sar_aircraft.datasets.class_names import ship_classes
 from sar_aircraft.errors import UserError
+from sar_aircraft.geo.areas import AreaSource, Ground, SearchArea
+from sar_aircraft.geo.gdal import GDAL_ERRORS, gdal_settings
+from sar_aircraft.geo.georeference import Georeference
 from sar_aircraft.imagery.acquisition import acquisition_time, parse_time
-from sar_aircraft.imagery.areas import AreaSource, Ground, SearchArea
 from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.base import MAX_PIXELS, MAX_SIDE, Raster
-from sar_aircraft.imagery.gdal import GDAL_ERRORS, gdal_settings
-from sar_aircraft.imagery.georeference import Georeference
 from sar_aircraft.imagery.in_memory import file_of
 from sar_aircraft.imagery.products import open_raster
 from sar_aircraft.imagery.scene import AmbiguousValuesError, ImageSource, Scene
 from sar_aircraft.imagery.windows import Window
 from sar_aircraft.inference.backends import Backend, OneClassBackend, open_model
-from sar_aircraft.inference.result import CANDIDATE_SHARE, SceneResult
 from sar_aircraft.inference.scan import Progress, Scan, ValidPixels
 from sar_aircraft.inference.zoom import Zoom, across_zooms
+from sar_aircraft.labels.class_names import ship_classes
 from sar_aircraft.metadata import ModelMetadata
+from sar_aircraft.results.result import CANDIDATE_SHARE, SceneResult
 from sar_aircraft.structures.boxes import Detections, box_sizes
 from sar_aircraft.structures.nms import one_class_each
 
@@ -53,7 +53,7 @@ class Detector:
         backend: str = "auto",
         config: str | Path | None = None,
         device: str = "auto",
-    ) -> "Detector":
+    ) -> Detector:
         """From a shipped model's name, a checkpoint or an exported file.
 
         Args:
@@ -219,8 +219,8 @@ class Detector:
         tile: int | None = None,
         zoom: Zoom | None = None,
         screen: bool = True,
-        refine: "Refine | None" = None,
-    ) -> "Tracking":
+        refine: Refine | None = None,
+    ) -> Tracking:
         """The frames of a file or a stream, with their objects. `refine` comes before the vote."""
         from sar_aircraft.inference.video.tracking import Tracking
 

@@ -27,7 +27,7 @@ class HandoverBackend:
     """
 
     def __init__(
-        self, exported: "Backend", metadata: ModelMetadata, on_gpu: Callable[[], "Backend | None"]
+        self, exported: Backend, metadata: ModelMetadata, on_gpu: Callable[[], Backend | None]
     ) -> None:
         self.name, self.screen, self.streams = exported.name, exported.screen, exported.streams
         self._backend, self._on_gpu, self._lock = exported, on_gpu, Lock()

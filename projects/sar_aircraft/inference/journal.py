@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import shapely
 
-from sar_aircraft import __version__
 from sar_aircraft.files import atomic_write_text
 from sar_aircraft.imagery.acquisition import parse_time, time_text
 from sar_aircraft.imagery.products import Product
-from sar_aircraft.inference.result import SceneResult
+from sar_aircraft.results.result import SceneResult
+from sar_aircraft.version import __version__
 
 _ARRAYS = {
     "boxes": (np.float64, (-1, 4)),

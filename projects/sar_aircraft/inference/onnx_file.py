@@ -27,7 +27,7 @@ _KEY, _SCREEN_KEY = "sar_aircraft", "sar_aircraft_screen"
 _METADATA_FIELD = 14  # ModelProto.metadata_props in onnx.proto.
 
 
-def attach_metadata(graph: "onnx.ModelProto", fields: dict[str, Any]) -> bytes:
+def attach_metadata(graph: onnx.ModelProto, fields: dict[str, Any]) -> bytes:
     screens = [entry for entry in graph.metadata_props if entry.key == _SCREEN_KEY]
     del graph.metadata_props[:]
     graph.metadata_props.extend(screens)
@@ -35,7 +35,7 @@ def attach_metadata(graph: "onnx.ModelProto", fields: dict[str, Any]) -> bytes:
     return graph.SerializeToString()
 
 
-def attach_screen(graph: "onnx.ModelProto", screen: "onnx.ModelProto") -> None:
+def attach_screen(graph: onnx.ModelProto, screen: onnx.ModelProto) -> None:
     """As a graph of its own in the metadata, so that any engine still runs the detector alone."""
     graph.metadata_props.add(key=_SCREEN_KEY, value=base64.b64encode(screen.SerializeToString()))
 

@@ -4,13 +4,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
-def read_ahead(items: Iterator[Item], count: int = 1) -> Generator[Item, None, None]:
+def read_ahead[Item](items: Iterator[Item], count: int = 1) -> Generator[Item]:
     """Makes up to `count` items ahead, on a thread of its own."""
     with _threads(1) as reader:
         upcoming = deque(reader.submit(next, items, None) for _ in range(count))
@@ -19,9 +15,9 @@ def read_ahead(items: Iterator[Item], count: int = 1) -> Generator[Item, None, N
             yield item
 
 
-def map_ahead(
+def map_ahead[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], threads: int
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """As `map`, in order, with so many calls at a time."""
     with _threads(threads) as pool:
         calls = (pool.submit(function, item) for item in items)

@@ -13,9 +13,9 @@ from rasterio import features
 from shapely import Geometry
 from shapely.geometry import shape
 
+from sar_aircraft.geo.polygons import merged
 from sar_aircraft.imagery.chips import cut
 from sar_aircraft.imagery.overview import SHRINK, overview_of
-from sar_aircraft.imagery.polygons import merged
 from sar_aircraft.imagery.scene import Scene
 from sar_aircraft.inference import tiling
 from sar_aircraft.inference.backends import Backend
@@ -204,7 +204,7 @@ class Scan(NamedTuple):
 
     def _every_tile(
         self, across: list[tiling.Span], down: list[tiling.Span]
-    ) -> Generator[tuple[Tile, np.ndarray], None, None]:
+    ) -> Generator[tuple[Tile, np.ndarray]]:
         padding = self.metadata.model_input.padding
         bands = tiling.bands(self._strips(), down, across[-1].stop, padding)
         with closing(read_ahead(bands) if len(down) > 1 else bands) as ready:
@@ -212,9 +212,7 @@ class Scan(NamedTuple):
                 for columns in across:
                     yield Tile(columns, rows), band[:, columns.start : columns.stop]
 
-    def _only(
-        self, tiles: list[Tile], factors: np.ndarray
-    ) -> Generator[tuple[Tile, np.ndarray], None, None]:
+    def _only(self, tiles: list[Tile], factors: np.ndarray) -> Generator[tuple[Tile, np.ndarray]]:
         windows = np.array([tile.window for tile in tiles]).reshape(-1, 4)
         reach = np.array([-_REACH, -_REACH, _REACH, _REACH])
         self.scene.windows = (windows / np.tile(factors, 2) + reach).astype(int)

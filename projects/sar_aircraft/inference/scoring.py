@@ -3,10 +3,10 @@
 from typing import Any
 
 from sar_aircraft.datasets.image_set import ImageSet
-from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.evaluation.scores import Scores, in_label_frame, score
 from sar_aircraft.inference.detector import Detector
-from sar_aircraft.inference.result import SceneResult
+from sar_aircraft.labels.label_set import Sample
+from sar_aircraft.results.result import SceneResult
 from sar_aircraft.structures.boxes import Detections
 
 SCORED_FROM = 0.01

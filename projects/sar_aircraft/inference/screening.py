@@ -24,7 +24,7 @@ _LARGE_WINDOW, _WIDTH_STEP = 1024, 8
 
 
 def detect_screened(
-    backend: "Backend",
+    backend: Backend,
     tile: np.ndarray,
     passing: np.ndarray,
     min_score: float,

@@ -98,7 +98,7 @@ def in_core(boxes: np.ndarray, columns: Span, rows: Span) -> np.ndarray:
 
 def bands(
     strips: Iterable[np.ndarray], spans: list[Span], width: int, fill: int
-) -> Generator[np.ndarray, None, None]:
+) -> Generator[np.ndarray]:
     """For each span of rows, its pixels as (rows, width, channels), from strips read only once."""
     pending = (np.atleast_3d(strip) for strip in strips)
     rest = next(pending)

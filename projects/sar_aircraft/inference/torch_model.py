@@ -184,7 +184,7 @@ def read_for(path: Path, device: str) -> Checkpoint:
 
 def onnx_graph(
     network: torch.nn.Module, example: torch.Tensor, sizes: dict[int, Any], names: list[str]
-) -> "onnx.ModelProto":
+) -> onnx.ModelProto:
     """`names` are the input's, then the outputs'."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):

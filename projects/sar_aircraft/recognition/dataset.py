@@ -13,9 +13,9 @@ from torch.utils.data import Dataset
 
 from sar_aircraft.datasets.chips import NO_LABEL, ChipSet, label_pairs
 from sar_aircraft.datasets.image_set import ImageSet, labels_at
-from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.datasets.samplers.seeded import SampleRequest
 from sar_aircraft.datasets.transforms.augment import factors, random_affines, tone_curves
+from sar_aircraft.labels.label_set import Sample
 
 
 @DATASETS.register_module()

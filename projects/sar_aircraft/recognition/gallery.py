@@ -24,7 +24,7 @@ class Seen(NamedTuple):
     logits: np.ndarray
     features: np.ndarray
 
-    def rows(self, which: slice | np.ndarray) -> "Seen":
+    def rows(self, which: slice | np.ndarray) -> Seen:
         return Seen(*(part[which] for part in self))
 
 
@@ -79,11 +79,11 @@ class Gallery:
         return buffer.getvalue()
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "Gallery":
+    def from_bytes(cls, content: bytes) -> Gallery:
         arrays = dict(np.load(io.BytesIO(content), allow_pickle=False))
         return cls(**json.loads(arrays.pop("rest").item()), **arrays)
 
-    def with_known(self, seen: Seen, names: Sequence[str], origins: Sequence[str]) -> "Gallery":
+    def with_known(self, seen: Seen, names: Sequence[str], origins: Sequence[str]) -> Gallery:
         """More chips, of any types. Nothing is trained again."""
         types = list(dict.fromkeys((*self.types, *names)))
         wider = replace(

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from sar_aircraft.datasets.chips import chips_of
-from sar_aircraft.datasets.formats import inspect_labels
-from sar_aircraft.datasets.formats.reading import NoLabelsError
-from sar_aircraft.datasets.labels import LabelledObject, LabelSet, Sample
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.inference.batch import find_scenes
+from sar_aircraft.labels.formats import inspect_labels
+from sar_aircraft.labels.formats.reading import NoLabelsError
+from sar_aircraft.labels.label_set import LabelledObject, LabelSet, Sample
 from sar_aircraft.recognition.gallery import UNKNOWN
 from sar_aircraft.recognition.recognizer import Recognizer, Typed
 

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from sar_aircraft.datasets.chips import ChipSet
-from sar_aircraft.datasets.formats import read_labels
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.chips import cut, framed, shrunk, windows_of
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.imagery.scene import ImageSource
 from sar_aircraft.inference.backends import open_either
 from sar_aircraft.inference.engines import Engine
-from sar_aircraft.inference.result import SceneResult
+from sar_aircraft.labels.formats import read_labels
 from sar_aircraft.recognition.gallery import UNKNOWN, Seen
 from sar_aircraft.recognition.metadata import RecognizerMetadata, read_recognizer_metadata
+from sar_aircraft.results.result import SceneResult
 
 Network = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """Framed chips to logits and features."""
@@ -50,7 +50,7 @@ class Recognizer:
         self.metadata, self.gallery, self._network = metadata, metadata.gallery, network
 
     @classmethod
-    def load(cls, model: str | Path, backend: str = "auto", device: str = "auto") -> "Recognizer":
+    def load(cls, model: str | Path, backend: str = "auto", device: str = "auto") -> Recognizer:
         """From a checkpoint or an exported file. The options are those of `Detector.load`."""
 
         def exported(content: bytes, path: Path, engine: Callable[[bytes], Engine]) -> Recognizer:
@@ -70,7 +70,7 @@ class Recognizer:
 
         return open_either(model, backend, exported, on_torch, device=device)
 
-    def with_known(self, data: str | Path, values: str = "auto") -> "Recognizer":
+    def with_known(self, data: str | Path, values: str = "auto") -> Recognizer:
         """One that also knows a labelled set's chips, which may be of new types."""
         samples = read_labels(Path(data)).samples
         known = ChipSet.read(samples, self.metadata.scale, self.metadata.side, values)

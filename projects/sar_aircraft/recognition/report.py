@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from sar_aircraft.datasets.splits import Split
 from sar_aircraft.evaluation import plots
 from sar_aircraft.evaluation.report import METRICS_FILE, METRICS_VERSION
 from sar_aircraft.evaluation.tables import as_markdown, figure_text
 from sar_aircraft.files import atomic_write_text
+from sar_aircraft.labels.splits import Split
 
 _BINS = 10
 

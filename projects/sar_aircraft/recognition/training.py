@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from mmengine import Config
 
 from sar_aircraft.datasets.chips import label_pairs
-from sar_aircraft.datasets.class_names import canonical_name
-from sar_aircraft.datasets.labels import LabelSet, Sample
 from sar_aircraft.datasets.statistics import choose_chip_scale
 from sar_aircraft.errors import UserError
+from sar_aircraft.labels.class_names import canonical_name
+from sar_aircraft.labels.label_set import LabelSet, Sample
 from sar_aircraft.recognition.gallery import UNKNOWN
 
 

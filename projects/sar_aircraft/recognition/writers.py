@@ -7,17 +7,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from sar_aircraft.datasets.formats import write_labels
-from sar_aircraft.datasets.labels import LabelSet
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.tables import as_csv
 from sar_aircraft.files import require_new_folder
-from sar_aircraft.inference.writers.pictures import DISPLAY_CURVE
-from sar_aircraft.inference.writers.report import jpeg_address
+from sar_aircraft.labels.formats import write_labels
+from sar_aircraft.labels.label_set import LabelSet
 from sar_aircraft.outputs import require_replaceable, write_output
 from sar_aircraft.recognition.gallery import UNKNOWN
 from sar_aircraft.recognition.proposals import Proposal, relabelled
 from sar_aircraft.recognition.recognizer import Recognizer
+from sar_aircraft.results.writers.pictures import DISPLAY_CURVE
+from sar_aircraft.results.writers.report import jpeg_address
 
 _MOST_SHOWN = 2000
 _PAGE = """<!doctype html>

@@ -67,7 +67,7 @@ class Detections:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, which: np.ndarray) -> "Detections":
+    def __getitem__(self, which: np.ndarray) -> Detections:
         turned = None if self.rotated is None else self.rotated[which]
         fields = {name: values[which] for name, values in self.fields.items()}
         return Detections(self.boxes[which], self.scores[which], self.labels[which], turned, fields)
@@ -86,19 +86,19 @@ class Detections:
     @staticmethod
     def of(
         shapes: np.ndarray, scores: np.ndarray, labels: np.ndarray, **fields: np.ndarray
-    ) -> "Detections":
+    ) -> Detections:
         if shapes.shape[1] == 4:
             return Detections(shapes, scores, labels, None, fields)
         usual = rotated.in_usual_form(shapes.astype(np.float64))
         return Detections(rotated.envelopes(usual), scores, labels, usual, fields)
 
-    def with_shapes(self, shapes: np.ndarray) -> "Detections":
+    def with_shapes(self, shapes: np.ndarray) -> Detections:
         return Detections.of(shapes, self.scores, self.labels, **self.fields)
 
     @staticmethod
     def above(
         scores: np.ndarray, shapes: np.ndarray, min_score: float, hulls: np.ndarray | None = None
-    ) -> "Detections":
+    ) -> Detections:
         """From a network's (N, classes) scores, (N, 4 or 5) boxes and any (N, 4) codes of hulls."""
         cells, labels = np.divmod(np.flatnonzero(scores >= min_score), scores.shape[1])
         shapes, fields = shapes[cells], {}
@@ -111,7 +111,7 @@ class Detections:
         return Detections.of(shapes, scores[cells, labels], labels, **fields)
 
     @staticmethod
-    def joined(parts: "Sequence[Detections]", columns: int = 4) -> "Detections":
+    def joined(parts: Sequence[Detections], columns: int = 4) -> Detections:
         parts = [part for part in parts if len(part)] or parts[:1]
         if not parts:
             nothing = np.zeros((0, columns)), np.zeros(0, np.float32), np.zeros(0, np.int64)
@@ -120,15 +120,15 @@ class Detections:
         fields = {name: np.concatenate([p.fields[name] for p in parts]) for name in parts[0].fields}
         return Detections.of(*map(np.concatenate, each), **fields)
 
-    def best_first(self) -> "Detections":
+    def best_first(self) -> Detections:
         return self[np.argsort(-self.scores, kind="stable")]
 
-    def shifted(self, x: float | np.ndarray, y: float | np.ndarray) -> "Detections":
+    def shifted(self, x: float | np.ndarray, y: float | np.ndarray) -> Detections:
         """All by the same pixels, or each by its own."""
         shift = (x, y, x, y) if self.rotated is None else (x, y, *[0 * x] * 3)
         return self.with_shapes(self.shapes + np.array(shift, np.float64).T)
 
-    def scaled(self, factors: np.ndarray) -> "Detections":
+    def scaled(self, factors: np.ndarray) -> Detections:
         """By one factor along x and one along y."""
         found = self
         if "hulls" in self.fields:
@@ -137,6 +137,6 @@ class Detections:
             return replace(found, boxes=self.boxes * np.tile(factors, 2))
         return found.with_shapes(rotated.transformed(self.rotated, np.diag(factors)))
 
-    def clipped(self, size: np.ndarray) -> "Detections":
+    def clipped(self, size: np.ndarray) -> Detections:
         """A rotated box stays whole: cut, it would be no rectangle."""
         return replace(self, boxes=self.boxes.clip(0, np.tile(size, 2)))

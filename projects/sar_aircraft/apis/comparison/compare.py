@@ -31,10 +31,7 @@ from sar_aircraft.apis.data_sets import (
     with_new_splits,
 )
 from sar_aircraft.apis.fitting import classes_of
-from sar_aircraft.datasets.class_names import AIRCRAFT_TYPES
 from sar_aircraft.datasets.image_set import ImageSet, reading_once
-from sar_aircraft.datasets.labels import LabelSet
-from sar_aircraft.datasets.splits import split_to_score
 from sar_aircraft.datasets.statistics import choose_channels
 from sar_aircraft.engine.config import config_from
 from sar_aircraft.engine.device import using_device
@@ -44,6 +41,9 @@ from sar_aircraft.evaluation.pictures import save_pictures
 from sar_aircraft.evaluation.tables import as_csv
 from sar_aircraft.files import atomic_write_text, content_key
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.labels.class_names import AIRCRAFT_TYPES
+from sar_aircraft.labels.label_set import LabelSet
+from sar_aircraft.labels.splits import split_to_score
 from sar_aircraft.models.description import is_recognizer, is_rotated
 
 

@@ -11,10 +11,10 @@ from mmengine import Config
 
 from sar_aircraft.apis.config import load_config
 from sar_aircraft.apis.data_sets import Roots, roots_of, set_roots
-from sar_aircraft.datasets.labels import SPLITS
 from sar_aircraft.engine.config import config_from, config_text, find_config
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import atomic_write_text
+from sar_aircraft.labels.label_set import SPLITS
 from sar_aircraft.models.description import is_recognizer
 
 

@@ -9,11 +9,6 @@ from typing import Any
 import numpy as np
 
 from sar_aircraft.apis.data_sets import DataSet
-from sar_aircraft.datasets.audit.findings import seen_regions
-from sar_aircraft.datasets.audit.links import group_numbers
-from sar_aircraft.datasets.audit.search import find_links
-from sar_aircraft.datasets.labels import Sample
-from sar_aircraft.datasets.splits import Split
 from sar_aircraft.evaluation.bootstrap import draw_scores, resamplings
 from sar_aircraft.evaluation.peer_classes import as_text, require_likely_order
 from sar_aircraft.evaluation.results import read_results, read_types
@@ -25,6 +20,11 @@ from sar_aircraft.evaluation.scores import (
     score,
     scores_by_size,
 )
+from sar_aircraft.labels.audit.findings import seen_regions
+from sar_aircraft.labels.audit.links import group_numbers
+from sar_aircraft.labels.audit.search import find_links
+from sar_aircraft.labels.label_set import Sample
+from sar_aircraft.labels.splits import Split
 from sar_aircraft.recognition.report import calibration_error
 from sar_aircraft.structures.boxes import Detections, covered
 
@@ -122,7 +122,7 @@ class DetectionScorer(Scorer):
             [each[each.scores >= own.threshold] for each in found]
             for found, own in zip(seeds, scores, strict=True)
         ]
-        figures = [*map(self._figures, seeds, matches, scores, reported)]
+        figures = [*map(self._figures, seeds, matches, scores, reported, strict=True)]
         draws = draw_scores(matches, self._groups)
         return Entry(name, figures, draws, self.places, cost, scores, reported[0])
 

@@ -16,9 +16,9 @@ from sar_aircraft.apis.data_sets import DataSet
 from sar_aircraft.apis.dataloaders import complete_eval_loader
 from sar_aircraft.apis.prepare import fitted_to
 from sar_aircraft.datasets.image_set import ImageSet
-from sar_aircraft.datasets.labels import Sample
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.labels.label_set import Sample
 from sar_aircraft.models.description import blank_sample, build_model, is_recognizer, measure_size
 
 _IMAGES, _TURNS, _TILE = 12, 5, 640

@@ -22,7 +22,7 @@ class SampleRequest(int):
     @classmethod
     def of(
         cls, index: int, seed: tuple[int, ...], progress: float, hard_negatives: Any = ()
-    ) -> "SampleRequest":
+    ) -> SampleRequest:
         request = cls(index)
         request.seed, request.progress, request.hard_negatives = seed, progress, hard_negatives
         return request

@@ -16,10 +16,10 @@ class Crops(NamedTuple):
     affines: np.ndarray
     """The 2x2 matrix that takes directions in the image to directions on the canvas."""
 
-    def joined(self, other: "Crops") -> "Crops":
+    def joined(self, other: Crops) -> Crops:
         return Crops(*map(np.concatenate, zip(self, other, strict=True)))
 
-    def take(self, which: np.ndarray | slice) -> "Crops":
+    def take(self, which: np.ndarray | slice) -> Crops:
         return Crops(*(column[which] for column in self))
 
     def origins(self, cells: np.ndarray, limits: np.ndarray, chance: np.ndarray) -> np.ndarray:

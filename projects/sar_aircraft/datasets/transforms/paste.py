@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from sar_aircraft.datasets.audit.links import group_numbers
-from sar_aircraft.datasets.audit.search import find_links
 from sar_aircraft.datasets.chips import chips_of
-from sar_aircraft.datasets.formats import read_labels
-from sar_aircraft.datasets.labels import LabelledObject
 from sar_aircraft.datasets.transforms.augment import factors
 from sar_aircraft.errors import UserError
+from sar_aircraft.labels.audit.links import group_numbers
+from sar_aircraft.labels.audit.search import find_links
+from sar_aircraft.labels.formats import read_labels
+from sar_aircraft.labels.label_set import LabelledObject
 from sar_aircraft.simulation.scenes import Stand
 from sar_aircraft.structures.boxes import covered
 
@@ -44,7 +44,7 @@ class Scatterers(NamedTuple):
     """That deviation, in the chip's grey levels."""
 
     @classmethod
-    def of(cls, chip: np.ndarray) -> "Scatterers":
+    def of(cls, chip: np.ndarray) -> Scatterers:
         level, noise = _ground(chip)
         excess = (chip.astype(np.float32) - level) / noise
         low, high = _STANDS_OUT
@@ -88,7 +88,7 @@ class Paster:
     rotation: float = 15.0
 
     @classmethod
-    def read(cls, chips: str | Path, **settings: Any) -> "Paster":
+    def read(cls, chips: str | Path, **settings: Any) -> Paster:
         """From class folders, or from the boxes of a detection set's training split."""
         labels = read_labels(root := Path(chips))
         samples = [

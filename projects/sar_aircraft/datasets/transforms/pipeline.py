@@ -61,7 +61,7 @@ class LoadScene(BaseTransform):
         if resize:
             factors = 2 * (image.shape[1] / results["width"], image.shape[0] / results["height"])
             results["instances"] = [
-                each | {"bbox": tuple(map(mul, each["bbox"], factors))}
+                each | {"bbox": tuple(map(mul, each["bbox"], factors, strict=True))}
                 for each in results["instances"]
             ]
         return results

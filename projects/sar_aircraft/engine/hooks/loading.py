@@ -8,13 +8,13 @@ from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
 from sar_aircraft.datasets.image_set import ImageSet, image_sets_of
-from sar_aircraft.datasets.splits import fingerprint
 from sar_aircraft.engine.checkpoint import (
     OFFSET_KEY,
     recognise_set,
     recorded_sets,
     transferable_weights,
 )
+from sar_aircraft.labels.splits import fingerprint
 from sar_aircraft.models.description import unwrapped
 
 

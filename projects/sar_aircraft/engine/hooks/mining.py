@@ -10,7 +10,7 @@ from mmengine.registry import HOOKS
 
 from sar_aircraft.evaluation.metric import to_detections
 from sar_aircraft.models.description import blank_sample, unwrapped
-from sar_aircraft.structures.boxes import covered
+from sar_aircraft.structures.boxes import box_sizes, covered
 
 _MOST_OVERLAP_WITH_LABELS = 0.3
 
@@ -26,6 +26,8 @@ class HardNegativeMiningHook(Hook):
         begin: The share of the run that passes before mining starts. Defaults to 0.1.
         min_score: The score from which a detection counts as a false alarm. Defaults to 0.15.
         capacity: The number of false alarms to remember, newest first. Defaults to 1000.
+        min_length: In real images, false alarms under this many pixels are passed over. Ship sets
+            leave many such boats unlabelled. Defaults to 0.
     """
 
     def __init__(
@@ -34,8 +36,10 @@ class HardNegativeMiningHook(Hook):
         begin: float = 0.1,
         min_score: float = 0.15,
         capacity: int = 1000,
+        min_length: float = 0,
     ) -> None:
         self.effort, self.begin, self.min_score, self.capacity = effort, begin, min_score, capacity
+        self.min_length = min_length
 
     def after_train_epoch(self, runner: Any) -> None:
         if not self.begin <= runner.train_loop.progress < 1:
@@ -52,6 +56,8 @@ class HardNegativeMiningHook(Hook):
             for index, (result, (image, x, y)) in enumerate(zip(results, windows, strict=True)):
                 found = to_detections(result.pred_instances)
                 boxes = found.boxes[found.scores >= self.min_score]
+                if not crops.cache.is_simulated[int(image)]:
+                    boxes = boxes[box_sizes(boxes).max(1) >= self.min_length]
                 labelled = targets.boxes[targets.canvases == index]
                 alarms = boxes[covered(boxes[:, None], labelled).sum(1) < _MOST_OVERLAP_WITH_LABELS]
                 negatives.append(np.insert(alarms + (x, y, x, y), 0, image, axis=1))

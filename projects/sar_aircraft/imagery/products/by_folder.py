@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from sar_aircraft.errors import UserError
+from sar_aircraft.geo.georeference import Georeference
+from sar_aircraft.geo.locations import locate
+from sar_aircraft.geo.xml_files import parse_xml, reading_metadata
 from sar_aircraft.imagery.base import Raster
-from sar_aircraft.imagery.georeference import Georeference
-from sar_aircraft.imagery.locations import locate
 from sar_aircraft.imagery.products.files import open_polarisations
-from sar_aircraft.imagery.products.metadata import parse_xml, reading_metadata
 from sar_aircraft.imagery.products.naming import files_in
 from sar_aircraft.imagery.products.product import Match, Product, Reader
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from sar_aircraft.errors import UnsupportedError, UserError
+from sar_aircraft.geo.locations import locate
 from sar_aircraft.imagery.base import Raster
-from sar_aircraft.imagery.locations import locate
 from sar_aircraft.imagery.products.files import open_polarisations
 from sar_aircraft.imagery.products.naming import (
     POLARISATION,

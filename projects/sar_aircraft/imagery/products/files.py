@@ -5,8 +5,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from sar_aircraft.errors import UnsupportedError
+from sar_aircraft.geo.locations import locate, open_zip
 from sar_aircraft.imagery.base import Band, ComplexRaster, Raster, StackedRaster
-from sar_aircraft.imagery.locations import locate, open_zip
 from sar_aircraft.imagery.products.naming import polarisation_of
 from sar_aircraft.imagery.products.pages import with_pages
 from sar_aircraft.imagery.products.product import Product

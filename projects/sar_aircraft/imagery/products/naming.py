@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from sar_aircraft.geo.locations import folder_at
 from sar_aircraft.imagery.bands import POLARISATIONS
-from sar_aircraft.imagery.locations import folder_at
 
 # CH and CV are compact polarisations. In a band's name they may mean other things.
 _ORDER = (*POLARISATIONS, "CH", "CV")

@@ -13,11 +13,11 @@ from rasterio import Affine
 from rasterio.crs import CRS
 
 from sar_aircraft.errors import UnsupportedError, UserError
+from sar_aircraft.geo.georeference import Georeference, pixel_grid
+from sar_aircraft.geo.locations import Location
+from sar_aircraft.geo.xml_files import reading_metadata
 from sar_aircraft.imagery.bands import POLARISATIONS
 from sar_aircraft.imagery.base import Band, Raster
-from sar_aircraft.imagery.georeference import Georeference, pixel_grid
-from sar_aircraft.imagery.locations import Location
-from sar_aircraft.imagery.products.metadata import reading_metadata
 from sar_aircraft.imagery.products.range_doppler import ground_positions
 
 # Frequency B is a narrow side band of the same scene, so it is read only where A is absent.

@@ -8,9 +8,9 @@ import numpy as np
 from lxml import etree
 
 from sar_aircraft.errors import UnsupportedError
+from sar_aircraft.geo.georeference import Georeference, pixel_grid
+from sar_aircraft.geo.xml_files import parse_xml, reading_metadata
 from sar_aircraft.imagery.base import Band, ComplexRaster, Raster
-from sar_aircraft.imagery.georeference import Georeference, pixel_grid
-from sar_aircraft.imagery.products.metadata import parse_xml, reading_metadata
 from sar_aircraft.imagery.products.pages import with_pages
 from sar_aircraft.imagery.raster import FileRaster
 
@@ -82,7 +82,7 @@ def _georeference(root: etree._Element, raster: Raster) -> Georeference | None:
             points = sidd.pixel_to_ecef(root.getroottree(), indexes)
         else:
             points = _sicd_to_ground(root, indexes)
-    except (AttributeError, KeyError, NotImplementedError, TypeError, ValueError):
+    except AttributeError, KeyError, NotImplementedError, TypeError, ValueError:
         return None
     places = wgs84.cartesian_to_geodetic(points)[:, 1::-1]
     return (

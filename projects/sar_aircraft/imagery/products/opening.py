@@ -9,8 +9,8 @@ import numpy as np
 from rasterio.io import DatasetReaderBase
 
 from sar_aircraft.errors import UserError
+from sar_aircraft.geo.gdal import IMAGE_SUFFIXES
 from sar_aircraft.imagery.base import ArrayRaster, Raster
-from sar_aircraft.imagery.gdal import IMAGE_SUFFIXES
 from sar_aircraft.imagery.in_memory import DataArrayRaster, DatasetRaster
 from sar_aircraft.imagery.products.by_name import Preview
 from sar_aircraft.imagery.products.files import open_file

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from sar_aircraft.errors import UnsupportedError
+from sar_aircraft.geo.gdal import IMAGE_SUFFIXES, RADAR_SUFFIXES
+from sar_aircraft.geo.locations import locate
 from sar_aircraft.imagery.base import Raster
-from sar_aircraft.imagery.gdal import IMAGE_SUFFIXES, RADAR_SUFFIXES
-from sar_aircraft.imagery.locations import locate
 from sar_aircraft.imagery.products.files import HDF5_SUFFIXES
 from sar_aircraft.imagery.products.product import Match, Product, Reader
 

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from sar_aircraft.geo.locations import file_on_disk, locate
 from sar_aircraft.imagery.base import Raster
-from sar_aircraft.imagery.locations import file_on_disk, locate
 from sar_aircraft.imagery.side_cars import side_car_names
 
 
@@ -19,7 +19,7 @@ class Product:
     """What the scene is known by: its file, its folder or its zip."""
     images: tuple[Path, ...]
     metadata: tuple[Path, ...] = ()
-    reader: "type[Reader] | None" = None
+    reader: type[Reader] | None = None
     """None for an image file that is no product."""
     acquisition: str = ""
     """What the products of one acquisition share, where their names tell it."""
@@ -27,7 +27,7 @@ class Product:
     """Of the products of one acquisition, the one with the lowest rank is searched."""
 
     @classmethod
-    def of_file(cls, path: Path) -> "Product":
+    def of_file(cls, path: Path) -> Product:
         return cls(path, (path,))
 
     @property

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from sar_aircraft.errors import UnsupportedError, UserError
-from sar_aircraft.imagery.gdal import IMAGE_SUFFIXES
-from sar_aircraft.imagery.locations import first_bytes, folder_at, locate, open_zip
+from sar_aircraft.geo.gdal import IMAGE_SUFFIXES
+from sar_aircraft.geo.locations import first_bytes, folder_at, locate, open_zip
 from sar_aircraft.imagery.products.by_name import Preview
 from sar_aircraft.imagery.products.others import MISSIONS, is_image, previews_among
 from sar_aircraft.imagery.products.product import Product

@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from sar_aircraft.errors import UnsupportedError, UserError
+from sar_aircraft.geo.georeference import Georeference, ground_steps
+from sar_aircraft.geo.locations import Location, locate, path_of
+from sar_aircraft.geo.xml_files import parse_xml, reading_metadata
 from sar_aircraft.imagery.base import Band, Raster, StackedRaster
-from sar_aircraft.imagery.georeference import Georeference, ground_steps
-from sar_aircraft.imagery.locations import Location, locate, path_of
-from sar_aircraft.imagery.products.metadata import parse_xml, reading_metadata
 from sar_aircraft.imagery.products.naming import files_in, polarisation_of
 from sar_aircraft.imagery.products.product import Match, Product, Reader
 from sar_aircraft.imagery.raster import FileRaster, is_measurement

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from lxml import etree
 
+from sar_aircraft.geo.georeference import Georeference
+from sar_aircraft.geo.locations import locate
+from sar_aircraft.geo.xml_files import parse_xml, reading_metadata
 from sar_aircraft.imagery.base import Band, Raster, StackedRaster
-from sar_aircraft.imagery.georeference import Georeference
-from sar_aircraft.imagery.locations import locate
-from sar_aircraft.imagery.products.metadata import parse_xml, reading_metadata
 from sar_aircraft.imagery.products.naming import files_in
 from sar_aircraft.imagery.products.product import Match, Product, Reader
 from sar_aircraft.imagery.raster import FileRaster

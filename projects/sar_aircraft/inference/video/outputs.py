@@ -20,11 +20,11 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import as_cell_text, atomic_write, reporting_full_disk
 from sar_aircraft.imagery.video import Video
-from sar_aircraft.inference.result import SceneResult
 from sar_aircraft.inference.video.tracking import TrackedFrame
-from sar_aircraft.inference.writers.fonts import legible_names
-from sar_aircraft.inference.writers.pictures import COLOURS
-from sar_aircraft.inference.writers.tables import cells_of, columns_of
+from sar_aircraft.results.result import SceneResult
+from sar_aircraft.results.writers.fonts import legible_names
+from sar_aircraft.results.writers.pictures import COLOURS
+from sar_aircraft.results.writers.tables import cells_of, columns_of
 
 # In fragments, an MP4 plays as far as it was written, and keeps no index in memory.
 _FRAGMENTS = {"movflags": "frag_keyframe+empty_moov+default_base_moof"}

@@ -10,9 +10,9 @@ import numpy as np
 
 from sar_aircraft.imagery.video import Frame, Video
 from sar_aircraft.inference.prefetch import map_ahead
-from sar_aircraft.inference.result import SceneResult
 from sar_aircraft.inference.video.motion import CameraMotion
 from sar_aircraft.inference.video.tracks import WEAK_SCORE, Tracks
+from sar_aircraft.results.result import SceneResult
 
 if TYPE_CHECKING:
     from sar_aircraft.inference.detector import Detector
@@ -34,7 +34,7 @@ class Tracking:
 
     def __init__(
         self,
-        detector: "Detector",
+        detector: Detector,
         source: str | Path,
         min_score: float,
         settings: dict[str, Any],
@@ -44,7 +44,7 @@ class Tracking:
         self._detector, self._min_score = detector, min_score
         self._settings, self._refine = settings, refine
 
-    def __iter__(self) -> Generator[TrackedFrame, None, None]:
+    def __iter__(self) -> Generator[TrackedFrame]:
         tracks = Tracks(self._min_score, float(self.video.rate))
         with self.video, ExitStack() as stages:
             frames = stages.enter_context(closing(self.video.frames()))

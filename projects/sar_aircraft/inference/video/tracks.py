@@ -7,7 +7,7 @@ import numpy as np
 from trackforge import BOTSORT
 
 from sar_aircraft.errors import UserError
-from sar_aircraft.inference.result import SceneResult
+from sar_aircraft.results.result import SceneResult
 from sar_aircraft.structures.boxes import box_sizes
 
 WEAK_SCORE = 0.1
