@@ -2,6 +2,9 @@ Collections:
 - Name: Fast recipe
   README: docs/training.md
 Models:
+- Name: fast_aircraft
+  In Collection: Fast recipe
+  Config: configs/fast/aircraft.py
 - Name: fast_compact
   In Collection: Fast recipe
   Config: configs/fast/compact.py

@@ -35,4 +35,4 @@ default_hooks = dict(
     mining=dict(effort=0.04, min_score=0.25, capacity=3000),
     screen=dict(interval=6),
 )
-train_cfg = dict(max_epochs=40, val_interval=10)
+train_cfg = dict(max_epochs=20, val_interval=10)

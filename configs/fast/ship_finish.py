@@ -4,17 +4,19 @@ _base_ = "ship.py"
 
 train_dataloader = dict(
     dataset=dict(
-        background=0.35,
-        zoom=1.9,
-        lengths=(5, 240),
-        stretch=1.15,
-        gain=1.6,
-        gamma=1.3,
-        speckle=0.15,
-        crowds=0.025,
-        flip_y=0.15,
-        transpose=0.1,
+        simulated=[
+            dict(scene="sea", images=2400, share=0.34),
+            dict(scene="land", images=300, share=0.08),
+        ],
+        zoom=1.8,
+        gain=1.3,
+        gamma=1.2,
+        speckle=0.12,
+        crowds=0.03,
+        flip_y=0.2,
+        transpose=0.15,
     )
 )
-optim_wrapper = dict(optimizer=dict(lr=0.002, weight_decay=0.05))
-train_cfg = dict(max_epochs=16, val_interval=16)
+optim_wrapper = dict(optimizer=dict(lr=0.0015))
+default_hooks = dict(mining=dict(min_length=14, begin=0))
+train_cfg = dict(max_epochs=8)
