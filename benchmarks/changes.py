@@ -27,7 +27,7 @@ from sar_aircraft.imagery.model_input import load_grey
 from sar_aircraft.results import writers
 from sar_aircraft.results.result import SceneResult
 from sar_aircraft.simulation.formation import Radar, Site
-from sar_aircraft.simulation.sea import _Sea
+from sar_aircraft.simulation.sea import sea_on
 
 _SENTINEL_1 = Radar(pixel_size=10, range_resolution=20, azimuth_resolution=22, looks=4.4)
 
@@ -35,7 +35,7 @@ _SENTINEL_1 = Radar(pixel_size=10, range_resolution=20, azimuth_resolution=22, l
 def simulated_pairs(count: int) -> Iterator[list[np.ndarray]]:
     for seed in range(count):
         site = Site(np.random.default_rng([25, seed]), _SENTINEL_1, 512)
-        _Sea(site).scene()
+        sea_on(site)
         yield [np.sqrt(site.intensity()) for _ in range(2)]
 
 

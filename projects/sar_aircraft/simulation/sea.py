@@ -50,7 +50,12 @@ def simulate_sea(rng: np.random.Generator, side: int, pixel_size: float) -> Simu
         defocus=pick(rng, [0, rng.uniform(0, 2)]),
         looks=looks,
     )
-    return _Sea(Site(rng, radar, side)).scene()
+    return sea_on(Site(rng, radar, side))
+
+
+def sea_on(site: Site) -> SimulatedScene:
+    """Build a random sea on a site, which can then be imaged again with fresh speckle."""
+    return _Sea(site).scene()
 
 
 class _Sea:
