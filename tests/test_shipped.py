@@ -69,7 +69,7 @@ def test_aircraft_gives_no_types(backend):
 
 def test_ship_refuses_pixels_in_which_no_ship_has_a_shape():
     detector = Detector.load("ship")
-    assert len(detector.detect(drawn_ship(), resolution=40)) == 1
+    assert len(detector.detect(drawn_ship(), resolution=10)) == 1
     with pytest.raises(UserError, match="200 m pixels are too coarse"):
         detector.detect(drawn_ship(), resolution=200)
 

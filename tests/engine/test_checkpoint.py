@@ -96,8 +96,6 @@ def test_fine_tuning_takes_the_weights_onto_other_classes(trained, tmp_path):
 @pytest.mark.parametrize(("had", "has"), [(1, 3), (3, 1)])
 def test_weights_carry_over_between_grey_and_colour(had, has):
     source, target = (CompactBackbone([8, 8], [0, 1], channels).eval() for channels in (had, has))
-    taken, share = transferable_weights(source.state_dict(), target, "source")
-    assert share == 1
-    target.load_state_dict(taken)
+    target.load_state_dict(transferable_weights(source.state_dict(), target, "source"))
     grey = torch.rand(1, 1, 32, 32)
     torch.testing.assert_close(target(grey.repeat(1, has, 1, 1)), source(grey.repeat(1, had, 1, 1)))

@@ -1,9 +1,14 @@
-"""`run/` is a tiny model's work folder from release 0.1.0, killed in the third of four epochs."""
+"""Tiny models as earlier releases stored them.
+
+`run/` is a work folder from 0.1.0, killed in the third of four epochs on the simulated `scenes/`.
+`two_sets/` has a checkpoint and an export in format 3, with what that release found with them.
+"""
 
 import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from builders import FAST, TINY, run
@@ -13,6 +18,11 @@ from sar_aircraft.engine.checkpoint import read_plain
 
 # The sum of the squares of its weights, when that release let it run to the end.
 FINAL_NORM = 57.789
+
+
+@pytest.fixture
+def scenes():
+    return Path(__file__).with_name("scenes")
 
 
 @pytest.fixture
@@ -42,3 +52,14 @@ def test_it_is_tested_with_its_own_config_or_the_bundled_one(stored, scenes):
 def test_it_detects(stored, scenes):
     image = min(scenes.rglob("*.png"))
     assert len(Detector.load(stored / "best.pth", "torch").detect(image, min_score=0.005))
+
+
+@pytest.mark.parametrize(("name", "backend"), [("best.pth", "torch"), ("model.onnx", "auto")])
+def test_format_3_finds_what_it_found(scenes, name, backend):
+    folder = Path(__file__).with_name("two_sets")
+    expected = json.loads((folder / "found.json").read_text())
+    detector = Detector.load(folder / name, backend)
+    found = detector.detect(min(scenes.rglob("*.png")), min_score=0.01).best(3)
+    assert (found.names, detector.metadata.model_input.gain) == (expected["names"], "scene")
+    np.testing.assert_allclose(found.boxes, expected["boxes"], atol=0.3)
+    np.testing.assert_allclose(found.scores, expected["scores"], atol=0.005)

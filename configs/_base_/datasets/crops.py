@@ -1,7 +1,9 @@
-# Crops around objects at one scale. Channels, scale and canvas size follow from the data.
+# Crops around objects at one scale. Channels, gain, scale and canvas size follow from the data.
 _base_ = "aircraft.py"
 
-model_input = dict(channels="auto", size=None, scale="auto", despeckle=0, log_scale=False)
+model_input = dict(
+    channels="auto", size=None, scale="auto", gain="auto", despeckle=0, log_scale=False
+)
 
 train_dataloader = dict(
     batch_pixels=2**19,

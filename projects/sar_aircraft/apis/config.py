@@ -21,8 +21,12 @@ _REQUIRED_KEYS = ("model", "optim_wrapper", "train_cfg", "train_dataloader")
 _DATA_DEFAULTS = {"split_seed": 0, "pixel_values": "auto"} | dict.fromkeys(
     ("bands", "resolution", "label_offset", "at_sea_level")
 )
-# To mmengine, None for one of these does not mean its default.
-_ABSENT_BY_DEFAULT = ("default_hooks.runtime_info", "env_cfg.mp_cfg.mp_start_method")
+# None for one of these does not mean its default.
+_ABSENT_BY_DEFAULT = (
+    "default_hooks.runtime_info",
+    "env_cfg.mp_cfg.mp_start_method",
+    "model_input.gain",
+)
 _MODEL_KEYS = ("model", "load_from", "work_dir", "changes")
 _RENAMED_HOOKS = {
     "WholeCheckpointHook": "AtomicCheckpointHook",

@@ -107,8 +107,9 @@ def fit_to_data(cfg: Config, classes: Sequence[str], samples: Sequence[Sample]) 
 
 def fit_to_checkpoint(cfg: Config, checkpoint: Checkpoint) -> None:
     fit_parts_together(cfg.model)
-    if (checkpoint.model.get("bbox_head") or {}).get("hulls"):
-        cfg.model.bbox_head.hulls = True
+    (cfg.model.get("bbox_head") or {}).pop("hulls", None)
+    if "hulls" in (head := checkpoint.model.get("bbox_head") or {}):
+        cfg.model.bbox_head.hulls = head["hulls"]
     set_number_of_sets(cfg.model, len(checkpoint.sets))
     adopt_fitted_values(cfg.model, checkpoint.model, checkpoint.path)
     if calibration := (checkpoint.model.get("test_cfg") or {}).get("calibration"):

@@ -122,10 +122,9 @@ class QualityHead(SingleMapHead):
             reduction_override="sum",
         )
         if hulls:
+            known = batch.get("hulls", boxes.new_zeros(len(targets.boxes), 3))
             codes = hulls[0].flatten(0, 2).index_select(0, positive.cells)
-            errors = self._hull_errors(
-                codes, boxes, batch["hulls"].index_select(0, positive.objects)
-            )
+            errors = self._hull_errors(codes, boxes, known.index_select(0, positive.objects))
             losses["loss_hull"] = (errors * positive.weight).sum()
         return {name: loss / max(len(targets.boxes), 1) for name, loss in losses.items()}
 

@@ -1,0 +1,32 @@
+<?xml version='1.0' encoding='utf-8'?>
+<annotation>
+	<filename>simulated_00004.png</filename>
+	<size>
+		<width>128</width>
+		<height>128</height>
+	</size>
+	<object>
+		<name>A220</name>
+		<pose>Unspecified</pose>
+		<truncated>0</truncated>
+		<difficult>0</difficult>
+		<bndbox>
+			<xmin>85</xmin>
+			<ymin>29</ymin>
+			<xmax>121</xmax>
+			<ymax>64</ymax>
+		</bndbox>
+	</object>
+	<object>
+		<name>Boeing737</name>
+		<pose>Unspecified</pose>
+		<truncated>0</truncated>
+		<difficult>0</difficult>
+		<bndbox>
+			<xmin>5</xmin>
+			<ymin>54</ymin>
+			<xmax>48</xmax>
+			<ymax>94</ymax>
+		</bndbox>
+	</object>
+</annotation>

@@ -1,0 +1,32 @@
+<?xml version='1.0' encoding='utf-8'?>
+<annotation>
+	<filename>simulated_00006.png</filename>
+	<size>
+		<width>128</width>
+		<height>128</height>
+	</size>
+	<object>
+		<name>A330</name>
+		<pose>Unspecified</pose>
+		<truncated>0</truncated>
+		<difficult>0</difficult>
+		<bndbox>
+			<xmin>60</xmin>
+			<ymin>6</ymin>
+			<xmax>115</xmax>
+			<ymax>71</ymax>
+		</bndbox>
+	</object>
+	<object>
+		<name>A320/321</name>
+		<pose>Unspecified</pose>
+		<truncated>0</truncated>
+		<difficult>0</difficult>
+		<bndbox>
+			<xmin>22</xmin>
+			<ymin>60</ymin>
+			<xmax>60</xmax>
+			<ymax>112</ymax>
+		</bndbox>
+	</object>
+</annotation>
