@@ -32,7 +32,7 @@ from sar_aircraft.structures.boxes import Detections, ious
 from sar_aircraft.structures.nms import weighted_nms
 
 FLIPS = tuple(itertools.product((False, True), repeat=3))
-_SURE, _DOUBTFUL = 0.5, 0.12
+_SURE, _DOUBTFUL = 0.55, 0.35
 """A teacher's mean score over the flips: for a label, and for a region to ignore."""
 
 _LAND_IMAGES, _BRIGHT = 100, 60
