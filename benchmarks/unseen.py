@@ -14,8 +14,10 @@ from scenes import grey
 
 from sar_aircraft import Detector
 from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.evaluation.scores import count_errors
 from sar_aircraft.labels.formats import read_labels
 from sar_aircraft.labels.label_set import GroundTruth
+from sar_aircraft.structures.boxes import Detections
 
 # These chips of SAR-Ship were looked at while the recipe was chosen, so they are not scored.
 SEEN_CHIPS = 300
@@ -78,7 +80,14 @@ def figures(trial: Trial, found: list, threshold: float) -> str:
     if trial.truths is None:
         return f"{sum(row[4] >= threshold for rows in found for row in rows)} false ships"
     scores = coco_scores(trial.truths, found, trial.iou)
-    return scores.replace(" | ", " / ") if trial.iou == 0.5 else scores.split()[0]
+    if trial.iou != 0.5:
+        return scores.split()[0]
+    rows = [np.reshape(each, (-1, 6)) for each in found]
+    boxes = [Detections(each[:, :4], each[:, 4], each[:, 5].astype(int)) for each in rows]
+    counts = count_errors(trial.truths, [each[each.scores >= threshold] for each in boxes])
+    recall = counts["right"] / sum(len(truth.boxes) for truth in trial.truths)
+    errors = f"{counts['misplaced']} misplaced, {counts['false']} false"
+    return f"{scores.replace(' | ', ' / ')}; finds {recall:.0%}, {errors}"
 
 
 def ours(model: str, trial: Trial) -> str:
@@ -88,10 +97,10 @@ def ours(model: str, trial: Trial) -> str:
         checkpoint = Checkpoint.read(model.replace(".onnx", ".pth"))
         offset = trial.zoom * checkpoint.label_offset(read_labels(trial.labelled_as))
     for image in trial.images:
-        result = detector.detect(image, min_score=0.03 if trial.truths else None)
+        result = detector.detect(image, min_score=0.002 if trial.truths else None)
         boxes = (result.boxes + np.tile(offset, 2)).clip(0, (result.width, result.height) * 2)
         found.append(np.column_stack([boxes, result.scores, result.labels]).tolist())
-    return figures(trial, found, 0)
+    return figures(trial, found, detector.metadata.threshold)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Copy a checkpoint so that its scores are probabilities, fitted on validation images."""
 
 import argparse
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,19 +14,50 @@ from sar_aircraft.engine.checkpoint import Checkpoint, write_plain
 from sar_aircraft.inference.scoring import detect_sample
 from sar_aircraft.models.dense_heads.single_map import SingleMapHead
 from sar_aircraft.models.known_types import registered_class
-from sar_aircraft.structures.boxes import Detections, ious
-from sar_aircraft.structures.calibration import LOWEST_ESTIMATE, calibration_terms
+from sar_aircraft.simulation.sea import random_pixel_size, simulate_sea
+from sar_aircraft.structures.boxes import Detections, box_sizes, covered, ious
+from sar_aircraft.structures.calibration import calibration_terms
 
 # The question is whether an object is there, not how well it is boxed.
 _LEAST_IOU = 0.25
+# Weaker boxes far outnumber the others, and would bend the fit where no threshold lies.
+_LEAST_ESTIMATE = 0.15
+
+type Judged = tuple[Detections, np.ndarray]
 
 
-def are_objects(found: Detections, boxes: np.ndarray) -> np.ndarray:
-    """Each labelled box bears out the best detection on it, and no other."""
+def judged(found: Detections, boxes: np.ndarray, is_ignored: np.ndarray) -> Judged:
+    """The boxes that count, and which are objects. A label bears out only the best box on it."""
     hits = np.zeros(len(found), bool)
-    for box in boxes:
+    for box in boxes[~is_ignored]:
         hits[np.flatnonzero((ious(found.boxes, box) >= _LEAST_IOU) & ~hits)[:1]] = True
-    return hits
+    counts = hits | (covered(found.boxes[:, None], boxes[is_ignored]).max(1, initial=0) < 0.5)
+    return found[counts], hits[counts]
+
+
+def in_set(
+    detector: Detector, checkpoint: Checkpoint, root: Path, least: float
+) -> Iterator[Judged]:
+    images = held_out_splits(checkpoint, root).validation
+    for sample in images.samples:
+        found = detect_sample(detector, images, sample, _LEAST_ESTIMATE).detections
+        truth = sample.truth(images.classes)
+        found, hits = judged(found, truth.boxes, truth.crowd)
+        is_long = box_sizes(found.boxes).max(1) >= least
+        yield found[is_long], hits[is_long]
+
+
+def in_simulated_seas(detector: Detector, count: int) -> Iterator[Judged]:
+    for index in range(count):
+        rng = np.random.default_rng([index, 0, 3])  # No training scene has this seed.
+        scene = simulate_sea(rng, 512, random_pixel_size(rng))
+        result = detector.detect(
+            scene.amplitude[0], min_score=_LEAST_ESTIMATE, values="amplitude", allow_empty=True
+        )
+        boxes = np.reshape([each.box for each in scene.objects], (-1, 4))
+        yield judged(
+            result.detections, boxes, np.array([not o.is_clear for o in scene.objects], bool)
+        )
 
 
 def main() -> None:
@@ -33,19 +65,21 @@ def main() -> None:
     parser.add_argument("checkpoint", help="one with a single-map head, such as the compact model")
     parser.add_argument("out", type=Path)
     parser.add_argument("data", type=Path, nargs="+")
+    parser.add_argument("--seas", type=int, default=0, help="add so many simulated seas")
+    parser.add_argument(
+        "--min-length", type=float, default=0, metavar="PX", help="the sets label nothing shorter"
+    )
     args = parser.parse_args()
     checkpoint, detector = Checkpoint.read(args.checkpoint), Detector.load(args.checkpoint, "torch")
     if not issubclass(registered_class(checkpoint.model.get("bbox_head")) or object, SingleMapHead):
         parser.error("it has another kind of head")
     detector.metadata = replace(detector.metadata, calibration=())
-    terms, hits = [], []
-    for root in args.data:
-        images = held_out_splits(checkpoint, root).validation
-        for sample in images.samples:
-            found = detect_sample(detector, images, sample, LOWEST_ESTIMATE).detections
-            terms.append(calibration_terms(found))
-            hits.append(are_objects(found, sample.boxes))
-    terms, hits = np.concatenate(terms), np.concatenate(hits)
+    rows = [
+        row for root in args.data for row in in_set(detector, checkpoint, root, args.min_length)
+    ]
+    rows += in_simulated_seas(detector, args.seas)
+    terms = np.concatenate([calibration_terms(found) for found, _ in rows])
+    hits = np.concatenate([hits for _, hits in rows])
     fit = LogisticRegression(C=100, fit_intercept=False).fit(terms, hits)
     meta = checkpoint.content["meta"]
     meta["model"]["test_cfg"]["calibration"] = weights = fit.coef_[0].round(3).tolist()

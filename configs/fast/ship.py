@@ -7,8 +7,8 @@ train_dataloader = dict(
     batch_pixels=3 * 384**2,
     dataset=dict(
         simulated=[
-            dict(scene="sea", images=2400, share=0.42),
-            dict(scene="land", images=300, share=0.1),
+            dict(scene="sea", images=2400, share=0.3),
+            dict(scene="land", images=600, share=0.28),
         ],
         canvas=384,
         epoch_views=40_000,
@@ -21,7 +21,8 @@ train_dataloader = dict(
         stretch=1.15,
         gain=1.5,
         gamma=1.35,
-        decibels=0.1,
+        restretched=0.5,
+        decibels=0.04,
         speckle=0.2,
         crowds=0.02,
         flip_y=0.5,
@@ -32,7 +33,7 @@ train_dataloader = dict(
 optim_wrapper = dict(optimizer=dict(lr=0.004, weight_decay=0.03))
 default_hooks = dict(
     param_scheduler=dict(warmup_epochs=0.2),
-    mining=dict(effort=0.04, min_score=0.25, capacity=3000),
+    mining=dict(effort=0.07, min_score=0.3, capacity=3000, min_length=12),
     screen=dict(interval=6),
 )
 train_cfg = dict(max_epochs=20, val_interval=10)

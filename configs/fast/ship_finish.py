@@ -4,11 +4,7 @@ _base_ = "ship.py"
 
 train_dataloader = dict(
     dataset=dict(
-        simulated=[
-            dict(scene="sea", images=2400, share=0.34),
-            dict(scene="land", images=300, share=0.08),
-        ],
-        zoom=1.8,
+        zoom=2.0,
         gain=1.3,
         gamma=1.2,
         speckle=0.12,
@@ -17,6 +13,6 @@ train_dataloader = dict(
         transpose=0.15,
     )
 )
-optim_wrapper = dict(optimizer=dict(lr=0.0015))
-default_hooks = dict(mining=dict(min_length=14, begin=0))
-train_cfg = dict(max_epochs=8)
+optim_wrapper = dict(optimizer=dict(lr=0.002))
+default_hooks = dict(mining=dict(begin=0))
+train_cfg = dict(max_epochs=12)

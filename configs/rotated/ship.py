@@ -11,5 +11,4 @@ model = dict(
     test_cfg=dict(iou_threshold=0.25),
 )
 optim_wrapper = dict(optimizer=dict(lr=0.003))
-default_hooks = dict(mining=dict(min_length=14))
 train_cfg = dict(max_epochs=12, val_interval=12)

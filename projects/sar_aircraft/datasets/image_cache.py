@@ -20,6 +20,7 @@ from sar_aircraft.datasets.simulated_images import Entry, Simulated
 from sar_aircraft.datasets.transforms.orientation import fit_rotated
 from sar_aircraft.datasets.transforms.paste import Paster
 from sar_aircraft.labels.label_set import GroundTruth, Sample
+from sar_aircraft.simulation.storage import any_picture
 
 IGNORED = -1
 """The label of a crowd, or of an object that a crop cuts too much to learn from."""
@@ -41,6 +42,8 @@ class ImageCache:
         folder: Where the file goes. It is deleted with this object.
         paste: The settings of a `Paster`, to add versions of each image with chips pasted in.
         copies: The number of those versions. Defaults to 1.
+        restretched: The share of the images that are added once more, stored in another way: in
+            decibels or as power, clipped, or with overflow. Defaults to 0.
         simulated: The settings of `Simulated`, or a list of them, to add simulated scenes.
         simulated_land: The number of images of simulated land to add as background, for a
             detector of ships. Defaults to 0.
@@ -54,6 +57,7 @@ class ImageCache:
         copies: int = 1,
         simulated: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
         simulated_land: int = 0,
+        restretched: float = 0.0,
     ) -> None:
         given = [simulated] if isinstance(simulated, Mapping) else simulated or []
         kinds = [Simulated(**each) for each in given]
@@ -67,7 +71,12 @@ class ImageCache:
         """Each set's share of the crops. The simulated sets follow the real ones."""
 
         def written() -> dict[str, Any]:
-            self._write(sources, folder, Paster.read(**paste) if paste else None, copies, kinds)
+            paster = Paster.read(**paste) if paste else None
+            jobs = [_jobs(source, paster, copies, restretched) for source in sources]
+            by_set = chain(map(_ahead, jobs), (kind.entries(sources, paster) for kind in kinds))
+            count = sum(len(source.samples) for source in sources)
+            count = round(count * (1 + restretched + (copies if paster else 0)))
+            self._write(sources, folder, by_set, count + sum(kind.images for kind in kinds))
             return vars(self)
 
         vars(self).update(once_per_machine(written))
@@ -76,9 +85,8 @@ class ImageCache:
         self,
         sources: Sequence[ImageSet],
         folder: Path,
-        paster: Paster | None,
-        copies: int,
-        kinds: Sequence[Simulated],
+        by_set: Iterable[Iterable[Entry]],
+        count: int,
     ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.path = folder / CACHE_FILES.replace("*", os.urandom(4).hex())
@@ -87,13 +95,7 @@ class ImageCache:
         is_rotated = any(source.rotated for source in sources)
         offsets, sizes, negatives, sets, means, hulls = [], [], [], [], [], []
         truths: list[GroundTruth] = []
-        by_set = chain(
-            (_ahead(_jobs(source, paster, copies)) for source in sources),
-            (kind.entries(sources, paster) for kind in kinds),
-        )
         entries = ((index, entry) for index, each in enumerate(by_set) for entry in each)
-        count = sum(len(source.samples) for source in sources) * (1 + copies if paster else 1)
-        count += sum(kind.images for kind in kinds)
         shown = tqdm(entries, "Preparing images", count, delay=3, leave=False, disable=None)
         with self.path.open("wb") as file:
             for index, (image, truth, rejected, true_sizes) in shown:
@@ -139,7 +141,9 @@ def _remove(path: Path, owner: int) -> None:
         path.unlink(missing_ok=True)
 
 
-def _jobs(source: ImageSet, paster: Paster | None, copies: int) -> Iterator[Callable[[], Entry]]:
+def _jobs(
+    source: ImageSet, paster: Paster | None, copies: int, restretched: float
+) -> Iterator[Callable[[], Entry]]:
     def plain(sample: Sample) -> Entry:
         return Entry.scaled(source, sample, source.load(sample.source))
 
@@ -149,8 +153,14 @@ def _jobs(source: ImageSet, paster: Paster | None, copies: int) -> Iterator[Call
         both = replace(sample, objects=(*sample.objects, *added))
         return Entry.scaled(source, both, source.model_input.from_grey(image))
 
+    def stored_anew(sample: Sample, rng: np.random.Generator) -> Entry:
+        picture = any_picture(rng, source.load_unfiltered(sample.source) + np.float32(1))
+        return Entry.scaled(source, sample, source.model_input.from_grey(picture))
+
     for number, sample in enumerate(source.samples):
         yield partial(plain, sample)
+        if (rng := np.random.default_rng(number)).random() < restretched:
+            yield partial(stored_anew, sample, rng)
         if paster:
             pixels = source.load_unfiltered(sample.source)
             yield from (partial(pasted, sample, pixels, [number, n]) for n in range(copies))

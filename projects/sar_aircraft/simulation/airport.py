@@ -279,6 +279,14 @@ class _Airport:
             length, width = rng.uniform(6, 28, 2)
             direction, level = self._direction(), self.level + rng.normal(-3, 4)
             land.building(site, place, direction, length, width, level)
+        for place in free_places(1.2):  # Stairs, buses and sheds stand alone or in a line.
+            direction, pitch = self._direction(), rng.uniform(8, 28)
+            level = self.level + rng.normal(-3, 5)
+            for index in range(pick(rng, [1, 1, rng.integers(3, 14)])):
+                centre = place + direction * pitch * index
+                if site.values_at(self.use, centre) < _PARKED:
+                    sides = pitch * rng.uniform(0.2, 0.7), rng.uniform(1, 4)
+                    site.points(land.scattered_in(site, centre, direction, *sides, 25), level, 3)
         for place in free_places(0.8):
             land.mast(site, place, self.level + rng.normal(2, 5))
         for place in free_places(0.3):

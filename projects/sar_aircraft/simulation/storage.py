@@ -24,19 +24,22 @@ def linear_picture(rng: np.random.Generator, amplitude: np.ndarray) -> np.ndarra
 
 
 def any_picture(rng: np.random.Generator, amplitude: np.ndarray) -> np.ndarray:
-    """Amplitude, power or decibels, clipped at either end, or wrapped round by a careless cast."""
+    """Amplitude, power or decibels, clipped at either end, or with its peaks lost to overflow."""
     valid = amplitude[::4, ::4][amplitude[::4, ::4] > 0]
     ratio, kind = amplitude / (np.quantile(valid, 0.3) if valid.size else 1), rng.random()
-    if kind < 0.3:
+    if kind < 0.25:
         black = rng.uniform(-15, 4)
         decibels = 20 * np.log10(ratio + np.float32(1e-6))
         picture = (decibels - black) * np.float32(255 / rng.uniform(max(20, 13 - black), 50))
     else:
-        power = 2 if kind < 0.42 else rng.uniform(0.75, 1.15)
+        power = 2 if kind < 0.6 else rng.uniform(0.75, 1.15)
         black = rng.uniform(0, 1.3) if rng.random() < 0.25 else 0
         picture = (ratio**power - black) * np.float32(log_uniform(rng, 5, 45))
-        if kind > 0.88:
+        if (overflow := rng.random()) < 0.1:
             picture = picture.clip(min=0) % 256
+        elif overflow < 0.4:
+            is_lost = rng.random(picture.shape, np.float32) < rng.uniform(0.1, 0.45)
+            picture[is_lost & (picture > log_uniform(rng, 255, 800))] = 0
     return _saved(rng, picture)
 
 

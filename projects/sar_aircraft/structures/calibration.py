@@ -8,7 +8,7 @@ import numpy as np
 from sar_aircraft.structures.boxes import Detections, box_sizes
 
 _LENGTHS = (6, 24, 96)
-LOWEST_ESTIMATE = 0.03
+_LOWEST_ESTIMATE = 0.03
 """Boxes under this are not worth calibrating."""
 
 
@@ -39,4 +39,4 @@ def least_estimate(min_score: float, weights: Sequence[float]) -> float:
     bias, slope, of_small, of_large = weights
     most = bias + max(0, *np.diff(np.log(_LENGTHS)) * (of_small, of_large))
     logit = (np.log(min_score / max(1 - min_score, 1e-9)) - most) / slope
-    return max(float(1 / (1 + np.exp(-logit))), min(min_score, LOWEST_ESTIMATE))
+    return max(float(1 / (1 + np.exp(-logit))), min(min_score, _LOWEST_ESTIMATE))
