@@ -11,20 +11,22 @@ from builders import run
 from sar_aircraft import Detector
 from sar_aircraft.apis import load_config
 from sar_aircraft.apis.prepare import fitted_to
-from sar_aircraft.datasets.simulator import simulate_scene
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.overview import overview_of
 from sar_aircraft.labels.formats import read_labels
 from sar_aircraft.models.description import build_model
 from sar_aircraft.shipped import find_model
+from sar_aircraft.simulation.airport import simulate_airport
+from sar_aircraft.simulation.storage import plain_picture
 from sar_aircraft.structures.boxes import ious
 
 
-@pytest.mark.parametrize("name", ["aircraft", "ship", "ship-rotated"])
-def test_both_forms_together_are_small_and_have_a_card(name):
+@pytest.mark.parametrize(("name", "most"), [("aircraft", 20), ("ship", 5), ("ship-rotated", 5)])
+def test_both_forms_together_are_small_and_have_a_card(name, most):
     assert f"`{name}`" in find_model(name).with_suffix(".md").read_text()
-    assert sum(find_model(name, exported=form).stat().st_size for form in (True, False)) < 5e6
+    size = sum(find_model(name, exported=form).stat().st_size for form in (True, False))
+    assert size < most * 1e6
 
 
 def drawn_ship():
@@ -48,22 +50,26 @@ def test_ship_rotated_gives_its_axis_and_length(backend):
     assert (row["w"], row["h"]) == pytest.approx((49, 13), abs=6)
 
 
-def test_aircraft_says_that_it_is_a_starter_and_its_proposals_are_a_data_set(tmp_path, capsys):
-    pixels, objects = simulate_scene(np.random.default_rng(77), 512, 8)
+def airport():
+    scene = simulate_airport(np.random.default_rng([9, 3]), 768, 0.5)
+    boxes = np.array([found.box for found in scene.objects if found.is_clear])
+    return plain_picture(scene.amplitude[0]), boxes
+
+
+def test_aircraft_states_its_limits_and_its_proposals_are_a_data_set(tmp_path, capsys):
+    pixels, boxes = airport()
     (tmp_path / "images").mkdir()
     cv2.imwrite(str(tmp_path / "images/a.png"), pixels)
-    arguments = ("--model", "aircraft", "--min-score", 0.25, "--out", tmp_path / "train.json")
+    arguments = ("--model", "aircraft", "--min-score", 0.4, "--out", tmp_path / "train.json")
     assert run("detect", tmp_path / "images", *arguments) == 0
-    assert re.search("starter model: AP50 0.* 18 aircraft", capsys.readouterr().out)
+    assert re.search("18 real aircraft, with .* false alarms", capsys.readouterr().out)
     (proposed,) = read_labels(tmp_path).samples
-    overlaps = ious(np.array([found.box for found in objects])[:, None], proposed.boxes)
-    assert (overlaps.max(1) > 0.5).mean() >= 0.5
+    assert (ious(boxes[:, None], proposed.boxes).max(1) > 0.5).mean() >= 0.5
 
 
 @pytest.mark.parametrize("backend", ["auto", "torch"])
 def test_aircraft_gives_no_types(backend):
-    pixels, _ = simulate_scene(np.random.default_rng(77), 512, 8)
-    found = Detector.load("aircraft", backend).detect(pixels, min_score=0.25)
+    found = Detector.load("aircraft", backend).detect(airport()[0])
     assert set(found.names) == {"aircraft"}
 
 

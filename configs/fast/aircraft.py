@@ -1,4 +1,4 @@
-# The first stage of the shipped `aircraft`: simulated airports, with real chips at their gates.
+# The recipe of the shipped `aircraft`: simulated airports, with real chips at their gates.
 # Scenes and chips are at 0.5 m a pixel.
 _base_ = "compact.py"
 

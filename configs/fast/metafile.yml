@@ -5,6 +5,7 @@ Models:
 - Name: fast_aircraft
   In Collection: Fast recipe
   Config: configs/fast/aircraft.py
+  Weights: projects/sar_aircraft/shipped/aircraft.pth
 - Name: fast_compact
   In Collection: Fast recipe
   Config: configs/fast/compact.py
@@ -29,7 +30,6 @@ Models:
 - Name: fast_pasted_aircraft
   In Collection: Fast recipe
   Config: configs/fast/pasted_aircraft.py
-  Weights: projects/sar_aircraft/shipped/aircraft.pth
 - Name: fast_resnet18
   In Collection: Fast recipe
   Config: configs/fast/resnet18.py

@@ -1,5 +1,4 @@
-# For a few labelled scenes and many typed chips, both at 0.5 m a pixel. This is also the second
-# stage of the shipped `aircraft`.
+# For a few labelled scenes and many typed chips, both at 0.5 m a pixel.
 _base_ = "aircraft.py"
 
 load_from = "aircraft"

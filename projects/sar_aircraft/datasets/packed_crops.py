@@ -90,7 +90,7 @@ class PackedCrops(Dataset[dict[str, Any]]):
         small: The side in pixels under which an object counts as small. Defaults to 16.
         small_odds: How many times as often a small object is drawn. Defaults to 1.
         stacked: Give batches in mmyolo's form, not in mmdet's. `prepare_config` sets it.
-        **additions: `ImageCache`'s `paste`, `copies`, `restretched`, `simulated` and `simulated_land`.
+        **additions: `ImageCache`'s settings from `paste` on.
     """
 
     reads_image_set = makes_batches = True
