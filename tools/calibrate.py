@@ -14,7 +14,9 @@ from sar_aircraft.engine.checkpoint import Checkpoint, write_plain
 from sar_aircraft.inference.scoring import detect_sample
 from sar_aircraft.models.dense_heads.single_map import SingleMapHead
 from sar_aircraft.models.known_types import registered_class
+from sar_aircraft.simulation.airport import simulate_airport
 from sar_aircraft.simulation.sea import random_pixel_size, simulate_sea
+from sar_aircraft.simulation.storage import linear_picture
 from sar_aircraft.structures.boxes import Detections, box_sizes, covered, ious
 from sar_aircraft.structures.calibration import calibration_terms
 
@@ -60,12 +62,21 @@ def in_simulated_seas(detector: Detector, count: int) -> Iterator[Judged]:
         )
 
 
+def on_simulated_land(detector: Detector, count: int) -> Iterator[Judged]:
+    for index in range(count):
+        rng = np.random.default_rng([index, 1, 3])
+        pixels = linear_picture(rng, simulate_airport(rng, 768, 0.5).amplitude[0])
+        found = detector.detect(pixels, min_score=_LEAST_ESTIMATE).detections
+        yield found, np.zeros(len(found), bool)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint", help="one with a single-map head, such as the compact model")
     parser.add_argument("out", type=Path)
     parser.add_argument("data", type=Path, nargs="+")
     parser.add_argument("--seas", type=int, default=0, help="add so many simulated seas")
+    parser.add_argument("--land", type=int, default=0, help="and airports, which have no ship")
     parser.add_argument(
         "--min-length", type=float, default=0, metavar="PX", help="the sets label nothing shorter"
     )
@@ -77,7 +88,7 @@ def main() -> None:
     rows = [
         row for root in args.data for row in in_set(detector, checkpoint, root, args.min_length)
     ]
-    rows += in_simulated_seas(detector, args.seas)
+    rows += [*in_simulated_seas(detector, args.seas), *on_simulated_land(detector, args.land)]
     terms = np.concatenate([calibration_terms(found) for found, _ in rows])
     hits = np.concatenate([hits for _, hits in rows])
     fit = LogisticRegression(C=100, fit_intercept=False).fit(terms, hits)

@@ -22,7 +22,7 @@ from sar_aircraft.inference.scan import Progress, Scan, ValidPixels
 from sar_aircraft.inference.zoom import Zoom, across_zooms
 from sar_aircraft.labels.class_names import ship_classes
 from sar_aircraft.metadata import ModelMetadata
-from sar_aircraft.results.result import CANDIDATE_SHARE, SceneResult
+from sar_aircraft.results.result import SceneResult
 from sar_aircraft.structures.boxes import Detections, box_sizes
 from sar_aircraft.structures.nms import one_class_each
 
@@ -36,6 +36,8 @@ _COARSEST_FOR_SHIPS = 80
 _SHORTEST_SHIP_PIXELS, _COARSE_METRES = 3, 12
 # No ship is as long as this, and a box adds some pixels of blur.
 _LONGEST_SHIP, _BLUR_PIXELS = 500, 10
+# A probability falls off more steeply than an estimate does, so its candidates reach lower.
+_SHARE_OF_PROBABILITY = 0.1
 _NEAR_ENOUGH = 0.05
 _NEARLY_SQUARE = 1.25
 
@@ -137,7 +139,8 @@ class Detector:
                 )
                 return found.scaled(extent / seen)
 
-            weakest = self._lowest(CANDIDATE_SHARE * min_score) if georeference else min_score
+            share = _SHARE_OF_PROBABILITY if metadata.calibration else SceneResult.candidate_share
+            weakest = self._lowest(share * min_score) if georeference else min_score
             found = across_zooms(look, zoom, min(weakest, min_score), metadata)
 
         found = (found if every_type else one_class_each(found)).clipped(extent)
@@ -173,6 +176,7 @@ class Detector:
             notice=metadata.notice,
             time=time,
             is_at_sea_level=self._finds_ships,
+            candidate_share=share,
             hulls=found.fields.get("hulls", np.zeros((0, 2, 2)) if metadata.hulls else None),
         )
         if area and ground:

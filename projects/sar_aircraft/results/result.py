@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
     from matplotlib.axes import Axes
 
-CANDIDATE_SHARE = 1 / 3
-"""A result on a map keeps as candidates the objects that score this share of its threshold."""
 _FOR_EACH_OBJECT = (
     *("boxes", "scores", "labels", "places", "rotated"),
     *("type_confidences", "tracks", "areas", "hulls"),
@@ -86,6 +84,8 @@ class SceneResult:
     """Whether the objects were placed on the map at sea level, and not on the terrain."""
     shares: dict[str, float] = field(default_factory=dict)
     """For each area of interest, how much of it this scene's footprint covers."""
+    candidate_share: float = 1 / 3
+    """On a map, what scores this share of the threshold is kept as a candidate."""
     candidate_scores: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     """On a map: the scores of what fell just under the threshold. `changes` consults them."""
     candidate_places: np.ndarray = field(default_factory=lambda: np.zeros((0, 5, 2)))
@@ -266,7 +266,7 @@ class SceneResult:
             return replace(self, threshold=threshold)
         scores = np.concatenate([self.scores, self.candidate_scores])
         places = np.concatenate([self.places, self.candidate_places])
-        near = (scores < threshold) & (scores >= CANDIDATE_SHARE * threshold)
+        near = (scores < threshold) & (scores >= self.candidate_share * threshold)
         return replace(
             self, threshold=threshold, candidate_scores=scores[near], candidate_places=places[near]
         )
