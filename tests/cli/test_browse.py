@@ -25,7 +25,16 @@ def test_each_box_lies_on_its_object(config, squares, tmp_path, monkeypatch):
     )
     flags = "--data", squares, "--work-dir", tmp_path, "--count", 4
     assert (
-        run("data", "browse", config, *flags, "--cfg-options", "amp=False", *TINY.get(config, ()))
+        run(
+            "data",
+            "browse",
+            config,
+            *flags,
+            "--cfg-options",
+            "model_input.gain=scene",
+            "amp=False",
+            *TINY.get(config, ()),
+        )
         == 0
     )
     assert len(drawn) == 4

@@ -14,7 +14,7 @@ from sar_aircraft import Detector
 from sar_aircraft.datasets.simulator import simulate_scene, write_simulated_geotiff
 from sar_aircraft.evaluation.scores import score
 from sar_aircraft.labels.label_set import GroundTruth
-from sar_aircraft.structures.boxes import Detections
+from sar_aircraft.structures.boxes import Detections, ious
 
 SCENE, OBJECTS = simulate_scene(np.random.default_rng(9), 1100, 60)
 
@@ -53,8 +53,12 @@ def test_moving_the_tile_grid_leaves_the_score(model):
 def test_one_scene_gives_the_same_detections_however_it_is_stored(model, tmp_path):
     detector, amplitude = Detector.load(model), SCENE.astype(np.float32)
     complex_ = amplitude * np.exp(1j * np.random.default_rng(0).uniform(0, 6.28, SCENE.shape))
-    expected = detector.detect(SCENE)
+    expected, in_bytes = detector.detect(amplitude), detector.detect(SCENE)
     assert len(expected) > 30
+    # Local gain allows for the rounding of 8 bits, which moves the scores a little.
+    sure = in_bytes.filter(min_score=detector.metadata.threshold + 0.1)
+    assert ious(sure.boxes[:, None], expected.boxes).max(1).min() > 0.9
+    assert len(in_bytes) == pytest.approx(len(expected), rel=0.05)
     for stored, kind in (
         (SCENE.astype(np.uint16) * 37, "amplitude"),
         (amplitude / 1000, "amplitude"),
@@ -64,7 +68,8 @@ def test_one_scene_gives_the_same_detections_however_it_is_stored(model, tmp_pat
     ):
         found = detector.detect(write_raster(tmp_path / "scene.tif", stored))
         assert f"taken as {kind}" in found.note
-        np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.1)
+        assert len(found) == len(expected)
+        assert np.abs(found.boxes[:, None] - expected.boxes).max(2).min(1).max() < 0.1
 
 
 def test_a_bad_file_is_reported_and_the_rest_go_on_and_resume(

@@ -119,6 +119,7 @@ def test_every_rotated_config_trains_all_its_parameters(path):
         "bboxes_labels": torch.tensor([(0.0, 0, 20, 20, 60, 50)]),
         "affines": torch.tensor([[(-1.0, 0), (0, 1)]]),
         "rotated_bboxes": torch.tensor([(40, 35, 40, 12, 0.5)]),
+        "hulls": torch.tensor([(36, 8, 0.5)]),
     }
     pixels = torch.randint(256, (2, channels, 96, 96), dtype=torch.uint8)
     batch = model.data_preprocessor({"inputs": pixels, "data_samples": targets}, True)

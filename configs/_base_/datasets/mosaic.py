@@ -2,7 +2,7 @@
 _base_ = "aircraft.py"
 
 # `size` also sets the sizes of Mosaic and YOLOv5RandomAffine.
-model_input = dict(channels=3, size=640, scale=None, despeckle=0, log_scale=False)
+model_input = dict(channels=3, size=640, scale=None, gain="scene", despeckle=0, log_scale=False)
 
 load = [dict(type="LoadScene", resize=True), dict(type="LoadAnnotations", with_bbox=True)]
 finish = [

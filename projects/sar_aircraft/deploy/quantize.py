@@ -86,7 +86,7 @@ def _quantized(
         nncf.Dataset([{"image": tile} for tile in tiles]),
         subset_size=len(tiles),
         preset=nncf.QuantizationPreset.MIXED,
-        ignored_scope=nncf.IgnoredScope(_output_stage(graph) + _gates(graph), validate=False),
+        ignored_scope=nncf.Scope(_output_stage(graph) + _gates(graph), validate=False),
         advanced_parameters=options,
     )
     _make_unsigned(quantized)
