@@ -67,7 +67,7 @@ def test_dates_are_counted_apart(names, detect, tmp_path):
         1,
     ]
     assert lines[-4:-1:2] == ["  Anchorage: 3 ship", "  Anchorage: 2 ship"]
-    assert "on 2 dates" in lines[-1]
+    assert ("not summed" if "may" in names else "on 2 dates") in lines[-1]
 
 
 def test_the_time_is_in_every_table_also_after_a_resume(detect, tmp_path):

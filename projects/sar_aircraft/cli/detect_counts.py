@@ -85,6 +85,11 @@ def count_lines(results: Sequence[SceneResult], area: SearchArea | None) -> list
         lines.append("If these scenes are of different dates, put each one's date in its name.")
     if len(dates) == 1:
         return [*lines, f"Found {dates[0].in_all()}."]
+    if not any(result.time for result in results):
+        return [
+            *lines,
+            "Found these. The scenes differ where they overlap, so they are not summed.",
+        ]
     return [*lines, f"Found these on {len(dates)} dates, which `changes` can compare."]
 
 
