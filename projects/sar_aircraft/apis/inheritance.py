@@ -37,11 +37,10 @@ def inherit(cfg: Config, start: Checkpoint, classes: Sequence[str], metres: floa
     head = cfg.model.get("bbox_head")
     if not (issubclass(registered_class(head) or object, QualityHead) and cfg.model_input.scale):
         return
+    test_cfg = start.model.get("test_cfg") or {}
     for key in ("overview_from", "calibration"):
-        if (
-            value := (start.model.get("test_cfg") or {}).get(key)
-        ) and key not in cfg.model.test_cfg:
-            cfg.model.test_cfg[key] = value
+        if test_cfg.get(key) and key not in cfg.model.test_cfg:
+            cfg.model.test_cfg[key] = test_cfg[key]
             # The threshold is on the calibrated scale, for a run that has no validation to set it.
             set_fitted(cfg, "metadata.threshold", learnt.threshold)
     if (start.model.get("bbox_head") or {}).get("hulls") and not classes[1:]:

@@ -28,6 +28,7 @@ from sar_aircraft.labels.joint_splits import shared_images, without_leaks
 from sar_aircraft.labels.label_set import Sample
 from sar_aircraft.labels.review import require_reviewed
 from sar_aircraft.labels.splits import Split, fingerprint, own_splits, split_to_score
+from sar_aircraft.metadata import Coverage
 from sar_aircraft.models.description import (
     adopt_shape,
     buildable_form,
@@ -83,13 +84,8 @@ def prepare_training(
 
 def _complete(cfg: Config, sets: list[DataSet], resumed: Checkpoint | None) -> list[DataSet]:
     sets, start = (_fit_as_before(cfg, sets, resumed), None) if resumed else _fit_anew(cfg, sets)
-    samples, model_input = _balanced_samples(sets), ModelInput(**cfg.model_input)
-    covered = [measure_coverage(s.splits["train"].samples, model_input, s.resolution) for s in sets]
-    coverage = resumed.metadata.coverage if resumed else joint_coverage(covered)
-    if start:
-        is_given = any(each.resolution for each in sets)
-        coverage = inheritance.widened(coverage, start, has_own_resolution=is_given)
-    cfg.coverage = asdict(coverage)
+    samples = _balanced_samples(sets)
+    cfg.coverage = asdict(resumed.metadata.coverage if resumed else _coverage(cfg, sets, start))
     fitting.check_sea_level(cfg)
     inheritance.keep_hulls_taught(cfg)
 
@@ -107,6 +103,13 @@ def _complete(cfg: Config, sets: list[DataSet], resumed: Checkpoint | None) -> l
     runtime.complete_environment(cfg)
     cfg.model = buildable_form(cfg.model)
     return sets
+
+
+def _coverage(cfg: Config, sets: Sequence[DataSet], start: Checkpoint | None) -> Coverage:
+    model_input = ModelInput(**cfg.model_input)
+    covered = [measure_coverage(s.splits["train"].samples, model_input, s.resolution) for s in sets]
+    coverage, is_given = joint_coverage(covered), any(each.resolution for each in sets)
+    return inheritance.widened(coverage, start, has_own_resolution=is_given) if start else coverage
 
 
 def prepare_testing(
@@ -201,9 +204,10 @@ def _fit_anew(cfg: Config, sets: Sequence[DataSet]) -> tuple[list[DataSet], Chec
         Checkpoint.of(content, Path(cfg.load_from)) if "sar_aircraft_format" in earlier else None
     )
     fitting.fit_channels(cfg, sets, start)
-    if start := start if start and inheritance.continues(start, classes) else None:
-        metres = sets[0].resolution or common_resolution(samples)
-        inheritance.inherit(cfg, start, classes, metres)
+    if start and inheritance.continues(start, classes):
+        inheritance.inherit(cfg, start, classes, sets[0].resolution or common_resolution(samples))
+    else:
+        start = None
     fitting.fit_to_data(cfg, classes, samples)
     fitting.fit_parts_together(cfg.model)
     fitting.set_number_of_sets(cfg.model, len(sets))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sar_aircraft.datasets.image_set import ImageSet, labels_at
+from sar_aircraft.datasets.image_set import ImageSet, labels_at, reading_once
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.errors import UserError
 from sar_aircraft.inference.backends import Backend
@@ -28,6 +28,7 @@ class HeldOut(NamedTuple):
     split: Split
 
 
+@reading_once()
 def held_out_splits(checkpoint: Checkpoint, root: str | Path, **given: Any) -> HeldOut:
     """A set as the checkpoint's run read and split it, but for the `ImageSet` fields `given`."""
     rotated = is_rotated(checkpoint.model)
