@@ -24,6 +24,7 @@ import shapely
 from sar_aircraft import Detector
 from sar_aircraft.changes import compare_dates
 from sar_aircraft.imagery.model_input import load_grey
+from sar_aircraft.imagery.scene_ref import SceneRef
 from sar_aircraft.results import writers
 from sar_aircraft.results.result import SceneResult
 from sar_aircraft.simulation.formation import Radar, Site
@@ -79,7 +80,7 @@ def speed(args: argparse.Namespace, folder: Path) -> None:
         result = SceneResult(
             *(f"{day}.tif", metres, metres, ("aircraft",), points[:, [1, 3]].reshape(-1, 4)),
             *(np.full(len(points), 0.9), np.zeros(len(points), int), points / 111_000),
-            *("", "amplitude", np.zeros((1, 1))),
+            *("", SceneRef(np.zeros((1, 1)))),
             footprints={"": shapely.box(0, 0, metres / 111_000, metres / 111_000)},
             time=datetime(2024, 1, 1, tzinfo=UTC) + timedelta(days=day),
         )

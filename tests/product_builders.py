@@ -10,7 +10,8 @@ import rasterio
 from builders import write, write_raster
 from rasterio import Affine
 
-from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.imagery.model_input import GREY
+from sar_aircraft.imagery.scene_ref import SceneRef
 
 UTM = {"crs": "EPSG:32633", "transform": Affine(10, 0, 500_000, 0, -10, 5_000_000)}
 SHIPS = np.array([(40, 36), (104, 78)])
@@ -39,8 +40,8 @@ def with_phase(amplitude):
     return (amplitude * np.exp(1j * phases)).astype(np.complex64)
 
 
-def grey(source, **options):
-    return ModelInput(1, scale=1).load(source, **options).astype(int)
+def grey(source, kind="auto", bands=None):
+    return GREY.load(SceneRef.of(source, values=kind, bands=bands)).astype(int)
 
 
 def tagged(path, bands, names=None, units=None, **profile):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from sar_aircraft.errors import UserError
-from sar_aircraft.files import atomic_folder, atomic_write
+from sar_aircraft.files import atomic_folder, atomic_write_text
 from sar_aircraft.outputs import recording_outputs, require_replaceable, write_output
 
 
@@ -70,16 +70,16 @@ def room_for(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
-@pytest.mark.parametrize("hides_the_cause", [False, True])
-def test_a_full_disk_is_one_message_and_keeps_the_old_file(hides_the_cause, tmp_path):
+@pytest.mark.parametrize("is_checkpoint", [False, True])
+def test_a_full_disk_is_one_message_and_keeps_the_old_file(is_checkpoint, tmp_path):
+    from sar_aircraft.engine.checkpoint import write_plain
+
     def save(path):
-        with room_for(1000), atomic_write(path) as scratch:
-            try:
-                scratch.write_bytes(bytes(5000))
-            except OSError:
-                if hides_the_cause:
-                    raise RuntimeError("unexpected position") from None
-                raise
+        with room_for(1000):
+            if is_checkpoint:
+                write_plain({"text": "a" * 5000}, path)
+            else:
+                atomic_write_text(path, "a" * 5000)
 
     (path := tmp_path / "model.pth").write_text("old")
     with pytest.raises(UserError, match=r"model\.pth: .*The disk is full"):

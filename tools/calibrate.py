@@ -42,7 +42,7 @@ def in_set(
 ) -> Iterator[Judged]:
     images = held_out_splits(checkpoint, root).validation
     for sample in images.samples:
-        found = detect_sample(detector, images, sample, _LEAST_ESTIMATE).detections
+        found = detect_sample(detector, sample, _LEAST_ESTIMATE).detections
         truth = sample.truth(images.classes)
         found, hits = judged(found, truth.boxes, truth.crowd)
         is_long = box_sizes(found.boxes).max(1) >= least

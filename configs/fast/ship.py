@@ -7,13 +7,13 @@ train_dataloader = dict(
     batch_pixels=3 * 384**2,
     dataset=dict(
         simulated=[
-            dict(scene="sea", images=2400, share=0.3),
-            dict(scene="land", images=600, share=0.28),
+            dict(scene="sea", images=3000, share=0.27),
+            dict(scene="land", images=1200, share=0.25),
         ],
         canvas=384,
-        epoch_views=40_000,
-        context=(16, 80),
-        wide=0.06,
+        epoch_views=25_000,
+        context=(20, 130),  # Only its surroundings tell a bright thing on land from a boat.
+        wide=0.12,
         background=0.4,
         cluttered=0.7,
         zoom=2.1,
@@ -21,7 +21,7 @@ train_dataloader = dict(
         stretch=1.15,
         gain=1.5,
         gamma=1.35,
-        restretched=0.5,
+        restretched=0.7,
         decibels=0.04,
         speckle=0.2,
         crowds=0.02,

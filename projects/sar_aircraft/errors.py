@@ -14,6 +14,10 @@ class UnsupportedError(UserError):
         return cls(f"{file}: {what} is unsupported. {remedy}")
 
 
+class IncompleteWriteError(OSError):
+    """GDAL failed to write a file, and does not tell why."""
+
+
 class DiskFullError(UserError, OSError):
     """There is no room for an output."""
 

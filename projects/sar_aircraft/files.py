@@ -10,28 +10,18 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
-from sar_aircraft.errors import DiskFullError, UserError
+from sar_aircraft.errors import DiskFullError, IncompleteWriteError, UserError
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
-def reporting_full_disk(path: Path | str, scratch: Path | None = None) -> Iterator[None]:
-    """Turn a lack of room into one message that names `path`.
-
-    Args:
-        path: What the user knows the output as.
-        scratch: A disposable file beside it. Libraries such as torch and GDAL hide the cause of
-            a failed write, so after their errors this file is grown to learn the cause.
-    """
+def reporting_full_disk(path: Path | str) -> Iterator[None]:
+    """Turn a lack of room into one message that names the output as the user knows it."""
     try:
-        try:
-            yield
-        except Exception as error:
-            if scratch and scratch.exists() and not isinstance(error, UserError):
-                with scratch.open("ab") as file:
-                    file.write(bytes(2**20))
-            raise
+        yield
+    except IncompleteWriteError as error:
+        raise UserError(f"{path}: could not be written whole. See if the disk is full.") from error
     except OSError as error:
         if error.errno not in _NO_ROOM:
             raise
@@ -65,8 +55,7 @@ def claiming(path: Path) -> Iterator[bool]:
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` on success, so a kill never leaves half a file."""
     with reporting_full_disk(path), _scratch_file(path) as scratch:
-        with reporting_full_disk(path, scratch):
-            yield scratch
+        yield scratch
         with scratch.open("r+b") as file:
             os.fsync(file.fileno())
         scratch.replace(path)

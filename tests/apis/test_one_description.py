@@ -89,7 +89,7 @@ def test_compression_reads_a_set_as_its_run_did_blank_tile_and_all(scenes, tmp_p
     model, flags = tmp_path / "best.pth", ("--rate", 0.25, "--epochs", 0)
     assert run("prune", tmp_path / "config.py", model, *flags, "--work-dir", tmp_path / "p") == 0
     for_export = held_out_splits(Checkpoint.read(model), data).validation
-    assert (for_export.bands, for_export.pixel_values) == (1, "amplitude")
+    assert {(each.bands, each.values) for each in for_export.samples} == {(1, "amplitude")}
 
 
 def renamed(scenes, folder, name):

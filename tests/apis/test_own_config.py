@@ -147,7 +147,7 @@ def test_a_step_of_the_test_pipeline_is_run_and_detect_does_not_go_without(folds
     assert "mmdet.Albu is left out" in log
     with DefaultScope.overwrite_default_scope("mmyolo"):
         dataset = DATASETS.build(load_config(tmp_path / "run/config.py").test_dataloader.dataset)
-    pixels = dataset.images.load(image := dataset.images.samples[0].image)
+    pixels = dataset.images.model_input.load(image := dataset.images.samples[0].image)
     assert np.array_equal(dataset[0]["inputs"].permute(1, 2, 0), 255 - pixels)
     flags = ("--model", tmp_path / "run/best.pth", "--backend", "torch")
     assert run("detect", image, *flags, "--out", tmp_path / "a.csv") == 1

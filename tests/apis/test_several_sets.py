@@ -26,6 +26,7 @@ from sar_aircraft.datasets.whole_images import WholeImages
 from sar_aircraft.engine.checkpoint import OFFSET_KEY, Checkpoint, read_plain
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.scores import Matches, best_threshold
+from sar_aircraft.imagery.scene_ref import SceneRef
 from sar_aircraft.labels.formats import read_labels
 from sar_aircraft.labels.label_set import GroundTruth
 from sar_aircraft.models.description import build_model
@@ -57,13 +58,8 @@ def trained(scenes, other, tmp_path_factory):
     ("words", "data"),
     [
         ("c.py m.pth --data A", "A"),
-        ("--data A c.py ship", "A"),
-        ("c.py --data A ship", "A"),
-        ("--data A c.py --split val ship", "A"),
-        ("--data A B c.py ship", "A B"),
-        ("c.py --data A B ship", "A B"),
         ("c.py ship --data A ship --split val", "A ship"),
-        ("--data=A B c.py m.pth --data C", "A B C"),
+        ("c.py m.pth --data A B --data C", "A B C"),
     ],
 )
 def test_data_takes_several_sets_and_leaves_the_config_and_the_model(words, data, monkeypatch):
@@ -77,7 +73,7 @@ def test_data_takes_several_sets_and_leaves_the_config_and_the_model(words, data
 def test_compare_tells_configs_from_sets(monkeypatch):
     parsed = []
     monkeypatch.setattr(cli.compare, "run", parsed.append)
-    assert run("compare", "--data", "A", "B", "one.py", "two.py") == 0
+    assert run("compare", "one.py", "two.py", "--data", "A", "B") == 0
     assert ([*map(str, parsed[0].data)], parsed[0].configs) == (["A", "B"], ["one.py", "two.py"])
 
 
@@ -98,7 +94,7 @@ def test_a_model_has_a_resolution_only_if_its_sets_agree(scenes, other, metres, 
 
 @pytest.mark.parametrize("config", [PAPER, "stock/fcos_r50.py"])
 def test_whole_images_are_balanced_and_read_with_their_own_options(scenes, other, config):
-    cfg = load_config(config, {"data.pixel_values": ["amplitude", "power"]})
+    cfg = load_config(config, {"data.pixel_values": (kinds := ["amplitude", "power"])})
     entry = prepare_config(cfg, [scenes, other]).train_dataloader.dataset
     load = [entry.pipeline[0] | {"resize": False}]
     dataset = DATASETS.build({**entry, "pipeline": load, "plain_pipeline": (), "cache": False})
@@ -106,9 +102,9 @@ def test_whole_images_are_balanced_and_read_with_their_own_options(scenes, other
     assert np.mean(positions) == pytest.approx(0.5, abs=0.05)
     for images, index in zip(dataset.sets, (0, len(dataset) - 1), strict=True):
         item = dataset[index]
-        expected = images.model_input.load(item["source"], images.pixel_values)
+        expected = images.model_input.load(SceneRef(item["img_path"], kinds[item["set_position"]]))
         assert np.array_equal(item["img"], expected)
-    assert [images.pixel_values for images in dataset.sets] == ["amplitude", "power"]
+    assert [images.samples[0].values for images in dataset.sets] == kinds
 
 
 def test_options_follow_their_set_and_doubtful_ones_are_refused(scenes, other):

@@ -11,6 +11,7 @@ from builders import only_message, run
 from videos import COUNT, SHIPS, camera, decoded, film, sea, write_video
 
 from sar_aircraft import Detector
+from sar_aircraft.imagery.scene_ref import SceneRef
 from sar_aircraft.imagery.video import Frame, Video
 from sar_aircraft.inference.video.motion import CameraMotion
 from sar_aircraft.inference.video.outputs import TrackTable
@@ -194,7 +195,7 @@ def test_a_track_takes_its_type_by_vote_and_outlives_weak_frames(tmp_path):
     seen = [(1, 0.6), (0, 0.9), (0, 0.9), (1, 0.95), *[(0, 0.2)] * 40, (1, 0.9)]
     for number, (label, score) in enumerate(seen):
         arrays = np.array([[10.0, 10, 40, 40]]), np.float32([score]), np.array([label])
-        found = SceneResult("a", 99, 99, ("A220", "A330"), *arrays, None, "", "amplitude", "a")
+        found = SceneResult("a", 99, 99, ("A220", "A330"), *arrays, None, "", SceneRef("a"))
         tracked = TrackedFrame(Frame(number, 0, None, None), tracks.update(found, np.eye(2, 3)))
         said += [(row["track"], row["class"]) for row in tracked.rows()]
         table = table or TrackTable(tmp_path / "a.csv", tracked)

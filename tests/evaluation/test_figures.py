@@ -14,10 +14,11 @@ from sar_aircraft.structures.boxes import Detections
 
 
 @pytest.fixture(autouse=True)
-def forgotten_fonts(monkeypatch):
+def forgotten_fonts(monkeypatch, tmp_path):
     own = [font for font in font_manager.fontManager.ttflist if font.name == "DejaVu Sans"]
     monkeypatch.setattr(font_manager.fontManager, "ttflist", own)
-    monkeypatch.setattr(font_manager, "findSystemFonts", list)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_DATA_DIRS", str(tmp_path))
     figures._fallback_families.cache_clear()
     figures._warn_of_lacking_font.cache_clear()
 
@@ -51,7 +52,7 @@ def test_one_line_says_that_a_font_is_lacking(tmp_path, caplog):
     assert ["font is lacking" in message for message in caplog.messages] == [True]
 
 
-def test_a_newly_installed_font_is_found_by_its_characters(tmp_path, monkeypatch, caplog):
+def test_a_newly_installed_font_is_found_by_its_characters(tmp_path, caplog):
     pen = TTGlyphPen(None)
     pen.moveTo((0, 0))
     for point in ((0, 1000), (1000, 1000), (1000, 0)):
@@ -66,8 +67,8 @@ def test_a_newly_installed_font_is_found_by_its_characters(tmp_path, monkeypatch
     font.setupNameTable({"familyName": "Block", "styleName": "Regular"})
     font.setupOS2()
     font.setupPost()
-    font.save(tmp_path / "block.ttf")
-    monkeypatch.setattr(font_manager, "findSystemFonts", lambda: [str(tmp_path / "block.ttf")])
+    (tmp_path / "fonts").mkdir()
+    font.save(tmp_path / "fonts/NotoSansSC-Regular.otf")
     # The glyph fills its em square, which is 40 points at 110 dots an inch.
     assert ink("飞", tmp_path / "a.png") == pytest.approx((40 / 72 * 110) ** 2, rel=0.05)
     assert not caplog.messages

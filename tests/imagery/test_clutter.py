@@ -9,7 +9,7 @@ from sar_aircraft.errors import UserError
 from sar_aircraft.imagery import clutter, scene
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.imagery.scene import Scene
-from sar_aircraft.imagery.windows import Window
+from sar_aircraft.imagery.scene_ref import SceneRef, Window
 
 LOCAL = ModelInput(1, scale=1, gain="local")
 
@@ -45,29 +45,29 @@ def test_land_or_no_data_beside_the_sea_leaves_its_ships_as_they_were(beside):
     coast = sea()
     coast[:, 200:] *= beside / 1e-3
     alone, with_land = (
-        deviations(LOCAL.load(each, "power"))[100:104, 100:120] for each in (sea(), coast)
+        deviations(LOCAL.load(SceneRef(each, "power")))[100:104, 100:120] for each in (sea(), coast)
     )
     assert with_land.mean() == pytest.approx(alone.mean(), rel=0.1)
-    assert LOCAL.load(coast, "power")[:, 200:].any() == (beside > 0)
+    assert LOCAL.load(SceneRef(coast, "power"))[:, 200:].any() == (beside > 0)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 def test_a_ship_in_a_sea_that_is_clipped_to_black_stands_out(dtype):
     pixels = np.zeros((300, 300), dtype)
     pixels[100:104, 100:120] = 200
-    assert deviations(LOCAL.load(pixels, "amplitude"))[101, 110] > 6
+    assert deviations(LOCAL.load(SceneRef(pixels, "amplitude")))[101, 110] > 6
 
 
 def test_a_ship_that_one_polarisation_shows_keeps_its_contrast():
     rough = np.random.default_rng(1).gamma(4, 0.1, (700, 900)).astype(np.float32)
-    both = LOCAL.load(np.stack([rough, sea()]), "power", [1, 2])
+    both = LOCAL.load(SceneRef(np.stack([rough, sea()]), "power", [1, 2]))
     np.testing.assert_array_equal(both[100:104, 100:120], LOCAL.load(sea())[100:104, 100:120])
 
 
 @pytest.mark.parametrize("layout", [{}, {"tiled": True}])
 def test_strips_windows_and_areas_give_the_pixels_of_the_whole(tmp_path, monkeypatch, layout):
     power = sea(1500, 1100) * np.geomspace(1, 300, 1500, dtype=np.float32)[:, None]
-    whole = LOCAL.load(power, "power")
+    whole = LOCAL.load(SceneRef(power, "power"))
     with rasterio.open(
         tmp_path / "a.tif", "w", "GTiff", 1100, 1500, 1, dtype="float32", **layout
     ) as f:
@@ -75,11 +75,11 @@ def test_strips_windows_and_areas_give_the_pixels_of_the_whole(tmp_path, monkeyp
     monkeypatch.setattr(scene, "_WHOLE_PIXELS", 0)
     monkeypatch.setattr(scene, "_STRIP_PIXELS", 50_000)
     monkeypatch.setattr(clutter, "_BATCH_PIXELS", 0)
-    np.testing.assert_array_equal(LOCAL.load(tmp_path / "a.tif", "power"), whole)
+    np.testing.assert_array_equal(LOCAL.load(SceneRef(tmp_path / "a.tif", "power")), whole)
     part = np.s_[707:900, 333:500]
-    window = Window(tmp_path / "a.tif", 333, 707, 167, 193)
-    np.testing.assert_array_equal(LOCAL.load(window, "power"), whole[part])
-    with Scene(tmp_path / "a.tif", 1, "power", cell=LOCAL.cell()) as opened:
+    window = SceneRef(tmp_path / "a.tif", "power", window=Window(333, 707, 167, 193))
+    np.testing.assert_array_equal(LOCAL.load(window), whole[part])
+    with Scene(SceneRef(tmp_path / "a.tif", "power"), 1, cell=LOCAL.cell()) as opened:
         opened.windows = np.array([[333, 707, 500, 900], [1000, 1400, 1100, 1500]])
         np.testing.assert_array_equal(np.vstack([*opened.strips(1100, 1500)])[part], whole[part])
 

@@ -9,6 +9,7 @@ from sar_aircraft.datasets.simulator import simulate_scene
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.filters import lee_filter, log_scale
 from sar_aircraft.imagery.model_input import ModelInput, is_grey
+from sar_aircraft.imagery.scene_ref import SceneRef
 
 GREY = ModelInput(channels=1, scale=1)
 SCENE = simulate_scene(np.random.default_rng(0), 160, 3)[0]
@@ -39,7 +40,7 @@ def test_one_scene_reads_alike_however_it_is_stored(stored, tmp_path):
 
 
 def test_power_is_read_as_told(tmp_path):
-    image = GREY.load(write_raster(tmp_path / "scene.tif", FLOAT**2), "power")
+    image = GREY.load(SceneRef(write_raster(tmp_path / "scene.tif", FLOAT**2), "power"))
     assert np.abs(image - FLOAT).max() <= 1
 
 

@@ -93,7 +93,7 @@ def test_padding_in_a_jpegs_header_is_no_damage_but_a_missing_end_is(tmp_path):
     expected, padded = grey(path), content.replace(b"\xff\xdb", b"\0\0\0\xff\xdb", 1)
     path.write_bytes(padded)
     np.testing.assert_array_equal(grey(path), expected)
-    path.write_bytes(padded[: len(padded) // 2])
+    path.write_bytes(content[: len(content) // 2])
     with pytest.raises(UserError, match="cut short"):
         grey(path)
 

@@ -10,6 +10,7 @@ from fontTools.pens.ttGlyphPen import TTGlyphPen
 from videos import decoded, film, write_video
 
 from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.scene_ref import SceneRef
 from sar_aircraft.imagery.video import Video
 from sar_aircraft.inference.video.outputs import Outputs
 from sar_aircraft.inference.video.tracking import TrackedFrame
@@ -18,7 +19,9 @@ from sar_aircraft.results.result import SceneResult
 
 def annotate(source, out, name="ship"):
     arrays = np.array([[10.0, 40, 60, 60]]), np.float32([0.9]), np.array([0])
-    found = SceneResult("a", 96, 64, (name,), *arrays, None, "", "", "a", tracks=np.array([1]))
+    found = SceneResult(
+        "a", 96, 64, (name,), *arrays, None, "", SceneRef("a"), tracks=np.array([1])
+    )
     with Video(source, 1) as video, Outputs([out], video) as outputs:
         for frame in video.frames():
             outputs.add(TrackedFrame(frame, found))

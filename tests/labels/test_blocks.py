@@ -216,4 +216,7 @@ def test_rejected_objects_are_shown_often_and_as_background(tmp_path):
 def test_chosen_bands_decide_the_channels(tmp_path):
     bands = np.random.default_rng(0).rayleigh(100, (2, 64, 64)).astype(np.uint16)
     samples = [Sample("a", write_raster(tmp_path / "a.tif", bands), 64, 64, ())]
-    assert (choose_channels(samples), choose_channels(samples, "2")) == (3, 1)
+    assert (
+        choose_channels(samples),
+        choose_channels([replace(s, bands="2") for s in samples]),
+    ) == (3, 1)

@@ -46,7 +46,7 @@ def test_ground_to_ignore_is_no_class_and_survives_conversion(tmp_path):
     for labels in map(read_labels, (root, tmp_path / "copy")):
         (sample,) = labels.samples
         assert (labels.classes(), boxes_of(sample)) == (("ship",), [BOX])
-        ignored = shapely.box(0, 0, WIDTH, HEIGHT) - sample.source.area
+        ignored = shapely.box(0, 0, WIDTH, HEIGHT) - sample.source.window.area
         assert ignored.equals(shapely.box(50, 20, 90, 60))
 
 

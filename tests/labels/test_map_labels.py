@@ -13,6 +13,7 @@ from shapely.affinity import rotate, translate
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.scores import score
 from sar_aircraft.geo.georeference import Georeference
+from sar_aircraft.imagery.scene_ref import SceneRef
 from sar_aircraft.labels.formats import inspect_labels, read_labels, write_labels
 from sar_aircraft.labels.ground import SceneMap
 from sar_aircraft.labels.splits import make_splits
@@ -35,7 +36,7 @@ def detected(image, out, names=("ship",) * 4):
     ]
     size, scores = scene_map.size.tolist(), np.array([0.9, 0.8, 0.7, 0.6])
     found = boxes, scores, np.arange(4), np.array(places)
-    SceneResult(str(image), *size, tuple(names), *found, "", "auto", image).save(out)
+    SceneResult(str(image), *size, tuple(names), *found, "", SceneRef(image)).save(out)
     return out
 
 

@@ -37,7 +37,7 @@ def test_a_map_labels_all_of_a_product_and_a_copy_keeps_it(make, is_zipped, tmp_
     np.testing.assert_allclose(only_sample(root).boxes, [(30, 20, 60, 50)], atol=0.05)
     flags = ["--link"] if is_zipped else []
     assert run("data", "convert", root, tmp_path / "copy", "--to", "voc", *flags) == 0
-    copy = SceneMap.of(only_sample(tmp_path / "copy").scene)
+    copy = SceneMap.of(only_sample(tmp_path / "copy").scene.source)
     assert copy.footprint.equals(SceneMap.of(product).footprint)
 
 
@@ -53,7 +53,7 @@ def test_label_files_name_a_product_as_detect_does(tmp_path):
 def test_an_image_that_was_made_from_a_product_keeps_its_labels(tmp_path):
     stem = zipped(build.safe(tmp_path)).stem
     (sample,) = read_labels(lay_out(tmp_path, f"{stem}.png", f"{stem}.xml")).samples
-    assert sample.source == tmp_path / f"{stem}.png"
+    assert sample.scene.source == tmp_path / f"{stem}.png"
 
 
 def test_polarisations_are_joined_unless_each_is_labelled(tmp_path):
@@ -62,7 +62,7 @@ def test_polarisations_are_joined_unless_each_is_labelled(tmp_path):
     zipped(build.safe(tmp_path / "images"))
     only_sample(lay_out(tmp_path, "labels/a_VV.txt"))
     samples = read_labels(lay_out(tmp_path, "labels/a_VH.txt")).samples
-    assert sorted(sample.source.name for sample in samples) == ["a_VH.tif", "a_VV.tif"]
+    assert sorted(sample.scene.source.name for sample in samples) == ["a_VH.tif", "a_VV.tif"]
     assert not any(sample.product for sample in samples)
 
 

@@ -15,6 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 from pycocotools.coco import COCO
 
 from sar_aircraft.changes import compare_dates
+from sar_aircraft.imagery.scene_ref import SceneRef
 from sar_aircraft.labels.formats import read_labels
 from sar_aircraft.results.result import SceneResult
 from sar_aircraft.results.writers.report import RunInfo, content, write_html
@@ -35,7 +36,7 @@ def scene_of(image, boxes, scores, labels=None, name="机场.png", west=None):
     labels = np.zeros(len(boxes), int) if labels is None else np.array(labels)
     arrays = boxes, np.array(scores, np.float32), labels, places
     classes = ("Boeing737", HOSTILE)
-    return SceneResult(name, *image.shape[::-1], classes, *arrays, "", "amplitude", image)
+    return SceneResult(name, *image.shape[::-1], classes, *arrays, "", SceneRef(image))
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def result():
 @pytest.fixture
 def crowd(result):
     boxes = np.array([(x, y, x + 8.0, y + 8) for x in range(0, 200, 10) for y in range(0, 70, 10)])
-    return scene_of(result.source, boxes, np.linspace(0.99, 0.3, len(boxes)))
+    return scene_of(result.scene.source, boxes, np.linspace(0.99, 0.3, len(boxes)))
 
 
 @pytest.fixture(scope="module")
@@ -120,7 +121,7 @@ def test_the_run_is_described_and_names_stay_text(page, show, result):
     assert page.inner_text("#failures li") == f"b.tif: {HOSTILE}"
     assert page.locator("#scene option").last.text_content() == f"{HOSTILE} (3)"
 
-    show(scene_of(result.source, BOXES[:0], []), run=run)
+    show(scene_of(result.scene.source, BOXES[:0], []), run=run)
     assert page.inner_text("#shown") == "Nothing was found with a score of 0.347 or more."
     assert "lowest score" not in page.inner_text("body").lower()
     press(page, "jar1cu")
@@ -229,7 +230,7 @@ def test_labels_keep_rejected_and_unreviewed_objects_apart(page, show, result, t
     show(result := replace(result, rotated=rotated, areas_in_pixels=searched))
     press(page, "jr1")
     (folder := tmp_path / "scenes").mkdir()
-    Image.fromarray(result.source).save(folder / result.image)
+    Image.fromarray(result.scene.source).save(folder / result.image)
     (folder / "reviewed-labels.json").write_text(downloaded(page, "labels"), encoding="ascii")
     result.save(tmp_path / "out.json")
 
@@ -404,7 +405,7 @@ def test_a_ship_whose_box_is_only_moved_keeps_its_own_size(page, show, port):
 
 
 def test_areas_have_a_count_and_a_filter_and_unsearched_ground_is_dimmed(page, show, port):
-    show(replace(port[0], source=picture_of([(200, 200, 500, 280)])))
+    show(replace(port[0], scene=SceneRef(picture_of([(200, 200, 500, 280)]))))
     assert page.locator("#area option").all_inner_texts() == ["All areas", "Quay (3)", "Roads (0)"]
     page.select_option("#area", index=2)
     assert (page.locator(".chip").count(), counts(page)[-2]) == (0, "0")

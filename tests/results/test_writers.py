@@ -11,9 +11,11 @@ from builders import write_raster
 from PIL import Image
 from pycocotools.coco import COCO
 from pyogrio import list_layers, raw
+from rasterio import Affine
 from test_outputs import room_for
 
 from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.scene_ref import SceneRef
 from sar_aircraft.labels.formats import read_labels
 from sar_aircraft.results.result import SceneResult
 from sar_aircraft.results.writers import pictures
@@ -35,7 +37,7 @@ def result():
     scores, labels = np.array([0.9, 0.6, 0.4], np.float32), np.array([0, 1, 0])
     classes = ("Boeing737", HOSTILE)
     return SceneResult(
-        "机场.tif", 200, 100, classes, BOXES, scores, labels, places(10), "", "amplitude", image
+        "机场.tif", 200, 100, classes, BOXES, scores, labels, places(10), "", SceneRef(image)
     )
 
 
@@ -57,7 +59,7 @@ def test_coco_json_opens_in_pycocotools(result, tmp_path):
 
 def test_gaofen_xml_reads_back_with_the_challenges_spelling(result, tmp_path):
     result.save(path := tmp_path / "a.xml")
-    write_raster(tmp_path / "a.tif", result.source)
+    write_raster(tmp_path / "a.tif", result.scene.source)
     assert "<name>Boeing737-800</name>" in path.read_text(encoding="utf-8")
     (sample,) = read_labels(tmp_path).splits["train"]
     assert [o.name for o in sample.objects] == result.names
@@ -108,8 +110,13 @@ def test_a_failed_write_leaves_the_earlier_file(result, tmp_path):
 
 
 @pytest.mark.parametrize("share", [0.1, 0.6, 0.9, 0.99])
-def test_a_geopackage_on_a_full_disk_is_an_error(result, share, tmp_path):
-    result.save(path := tmp_path / "out.gpkg")
+@pytest.mark.parametrize("name", ["out.gpkg", "out.tif"])
+def test_what_gdal_writes_to_a_full_disk_is_an_error(result, share, name, tmp_path):
+    pixels = np.random.default_rng(0).integers(1, 99, (100, 200), np.uint8)
+    grid = {"crs": "EPSG:32624", "transform": Affine(10, 0, 500_000, 0, -10, 3_300_000)}
+    result = replace(result, scene=SceneRef(write_raster(tmp_path / "a.tif", pixels, **grid)))
+    (tmp_path := tmp_path / "outputs").mkdir()
+    result.save(path := tmp_path / name)
     whole = path.read_bytes()
     with room_for(int(share * len(whole))), pytest.raises(UserError, match="disk is full"):
         result.save(path)

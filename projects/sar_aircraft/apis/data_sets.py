@@ -11,7 +11,6 @@ from mmengine import Config
 from sar_aircraft.apis.dataset_keys import selection_for
 from sar_aircraft.datasets.image_set import labels_at
 from sar_aircraft.errors import UserError
-from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.labels.class_names import respellings
 from sar_aircraft.labels.formats.reading import has_outlines, upright_only
 from sar_aircraft.labels.joint_splits import split_together
@@ -35,8 +34,8 @@ class DataSet:
     labels: LabelSet
     rotated: bool
     """Whether its rotated labels are used. They are for a rotated model, if the set has any."""
-    pixel_values: str = "auto"
-    bands: BandChoice = None
+    reading: Mapping[str, Any] = field(default_factory=dict)
+    """The `pixel_values` and `bands` that its samples have from the config."""
     resolution: float | None = None
     label_offset: Sequence[float] | None = None
     splits: Mapping[str, Split] = field(default_factory=dict)
@@ -84,20 +83,17 @@ def read_data_sets(
     for index, (root, name) in enumerate(zip(roots, set_names(roots), strict=True)):
         selection, changes = selection_for(cfg, Path(root).resolve())
         if fold := cfg.data.get("fold"):
-            selection["fold"] = {
-                **fold,
-                "seed": cfg.data.split_seed,
-                "bands": options["bands"][index],
-            }
-        labels = labels_at(root, rotated=rotated, selection=selection)
+            selection["fold"] = {**fold, "seed": cfg.data.split_seed}
+        own = {key: values[index] for key, values in options.items() if values[index] is not None}
+        reading = {key: own.pop(key) for key in ("pixel_values", "bands") if key in own}
+        labels = labels_at(root, rotated=rotated, selection=selection, **reading)
         names = {*labels.declared_classes, *labels.classes_seen()}
         if renamed := respellings(names, known):
             selection["renamed"] = renamed
             changes += [f"Its class {old!r} counts as {new!r}." for old, new in renamed.items()]
-            labels = labels_at(root, rotated=rotated, selection=selection)
+            labels = labels_at(root, rotated=rotated, selection=selection, **reading)
         known += sorted(names - renamed.keys())
-        own = {key: values[index] for key, values in options.items() if values[index] is not None}
-        own |= {"selection": selection, "changes": changes}
+        own |= {"reading": reading, "selection": selection, "changes": changes}
         sets.append(DataSet(root, name, index, labels, rotated and has_outlines(labels), **own))
     return sets
 
@@ -106,8 +102,7 @@ def with_new_splits(
     sets: Sequence[DataSet], seed: int, remembered: Members | None = None
 ) -> list[DataSet]:
     """`remembered` are the splits of the checkpoint that training starts from."""
-    labels, bands = [each.labels for each in sets], [each.bands for each in sets]
-    splits = split_together(labels, bands, seed, remembered)
+    splits = split_together([each.labels for each in sets], seed, remembered)
     return [replace(each, splits=own) for each, own in zip(sets, splits, strict=True)]
 
 

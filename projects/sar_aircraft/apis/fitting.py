@@ -23,7 +23,6 @@ from sar_aircraft.datasets.statistics import (
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.engine.pipelines import type_name
 from sar_aircraft.errors import UserError
-from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.model_input import ModelInput
 from sar_aircraft.labels.label_set import LabelSet, Sample
 from sar_aircraft.models import SIoULoss
@@ -56,25 +55,25 @@ def classes_to_learn(cfg: Config, sets: Sequence[LabelSet]) -> list[str]:
 
 def fit_channels(cfg: Config, sets: Sequence[DataSet], start: Checkpoint | None) -> None:
     """Choose the gain and the channels, where the config leaves them to the data."""
-    given, training = cfg.model_input, [(s.splits["train"].samples, s.bands) for s in sets]
+    given, training = cfg.model_input, [each.splits["train"].samples for each in sets]
     if given.get("gain", "auto") == "auto":
         is_filtered = given.get("despeckle") or given.get("log_scale")
         may_be_local = takes_grey(cfg) and given.channels != 3 and not is_filtered
         is_local = may_be_local and _suits_local_gain(cfg, training, start)
         set_fitted(cfg, "model_input.gain", "local" if is_local else "scene")
     if given.channels == "auto":
-        wanted = [1] if given.gain == "local" else [choose_channels(*each) for each in training]
+        wanted = [1] if given.gain == "local" else [*map(choose_channels, training)]
         set_fitted(cfg, "model_input.channels", max(wanted) if takes_grey(cfg) else 3)
 
 
 def _suits_local_gain(
-    cfg: Config, training: Sequence[tuple[list[Sample], BandChoice]], start: Checkpoint | None
+    cfg: Config, training: Sequence[list[Sample]], start: Checkpoint | None
 ) -> bool:
     """Radar images do. Starting weights keep the gain that they learnt on, but for photographs."""
     if not start:
-        return "gain" in cfg.model_input and all(is_radar(*each) for each in training)
+        return "gain" in cfg.model_input and all(map(is_radar, training))
     return start.model_input.gain == "local" and all(
-        is_radar(*each) or choose_channels(*each) == 1 for each in training
+        is_radar(each) or choose_channels(each) == 1 for each in training
     )
 
 

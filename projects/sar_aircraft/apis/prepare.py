@@ -225,9 +225,8 @@ def _fit_as_before(cfg: Config, sets: Sequence[DataSet], resumed: Checkpoint) ->
     _require_objects(sets)
     state = resumed.content["training"]
     if state["training_set"] != _fingerprint(sets):  # The run may have left some images out.
-        bands = [each.bands for each in sets]
-        pairs = shared_images([each.labels for each in sets], bands)
-        splits = without_leaks([each.splits for each in sets], bands, pairs)
+        pairs = shared_images([each.labels for each in sets])
+        splits = without_leaks([each.splits for each in sets], pairs)
         sets = [replace(each, splits=own) for each, own in zip(sets, splits, strict=True)]
     # Names alone cannot show that two sets have changed places, which would swap their offsets.
     in_order = len(sets) == len(resumed.sets) and all(

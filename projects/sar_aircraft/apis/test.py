@@ -117,7 +117,7 @@ def evaluate(
             outcomes: dict[str, Any] = {}
             for data, split, place in zip(sets, splits, places, strict=True):
                 is_audited = trained and split.name not in data.labels.withheld
-                seen = seen_regions(trained, split.samples, data.bands) if is_audited else None
+                seen = seen_regions(trained, split.samples) if is_audited else None
                 if is_main_process():
                     for note in data.notes():
                         print(note)

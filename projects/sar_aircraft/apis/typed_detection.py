@@ -67,9 +67,7 @@ class TypedDetector:
             split.samples,
             self.classes,
             self._checkpoint.model_input,
-            data.pixel_values,
             data.rotated,
-            data.bands,
             label_offset=data.label_offset,
         )
         found = (self._detect(images, sample, data.resolution) for sample in split.samples)
@@ -89,7 +87,7 @@ class TypedDetector:
         self, images: ImageSet, sample: Sample, metres: float | None
     ) -> tuple[Detections, Detections]:
         """The detector's boxes as one class, and the same boxes with their types."""
-        result = detect_sample(self._detector, images, sample, self._lowest, resolution=metres)
+        result = detect_sample(self._detector, sample, self._lowest, resolution=metres)
         boxes = as_labelled(replace(result, labels=0 * result.labels), images)
         if not len(result):
             return boxes, boxes

@@ -11,7 +11,7 @@ from shapely import Geometry
 
 from sar_aircraft.geo.polygons import merged
 from sar_aircraft.imagery.acquisition import time_text
-from sar_aircraft.imagery.scene import ImageSource
+from sar_aircraft.imagery.scene_ref import SceneRef
 
 
 class Footprint(NamedTuple):
@@ -19,15 +19,6 @@ class Footprint(NamedTuple):
     polygon: Geometry
     share: float
     """How much of its area it covers, or NaN."""
-
-
-class Source(NamedTuple):
-    """A scene's pixels, and how `detect` read and placed them."""
-
-    image: ImageSource
-    values: str
-    bands: str | list[int] | None
-    is_at_sea_level: bool
 
 
 @dataclass(eq=False)
@@ -38,7 +29,9 @@ class ObservedScene:
     footprints: list[Footprint] = field(default_factory=list)
     run: str = ""
     """The model and its threshold."""
-    source: Source | None = None
+    source: SceneRef | None = None
+    """Its pixels as `detect` read them, if they can still be found."""
+    is_at_sea_level: bool = False
 
     @cached_property
     def ground(self) -> Geometry:

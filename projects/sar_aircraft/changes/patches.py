@@ -3,17 +3,19 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 import shapely
 
-from sar_aircraft.changes.observations import Observation, ObservedScene, Source
+from sar_aircraft.changes.observations import Observation, ObservedScene
 from sar_aircraft.errors import UserError
 from sar_aircraft.geo.georeference import Georeference, ground_steps, metres_per_degree
 from sar_aircraft.imagery.products import find_products
 from sar_aircraft.imagery.scene import Scene, resized
+from sar_aircraft.imagery.scene_ref import SceneRef
 
 _GROUND_SIDE, _MOST_PLACES = 256, 6
 _SIGNIFICANT, _DISTINCT = 7.0, 0.7
@@ -36,7 +38,7 @@ def patches_of(
         # The counts are still worth having when a scene is gone or damaged.
         with suppress(UserError), _open(observed.source) as scene:
             if georeference := scene.raster.georeference():
-                if observed.source.is_at_sea_level:
+                if observed.is_at_sea_level:
                     georeference = georeference.at_sea_level()
                 corners = _corners_in_pixels(georeference, places[indexes], metres[indexes])
                 # A zip or a JPEG is read quickest from the top down.
@@ -45,9 +47,10 @@ def patches_of(
     return patches
 
 
-def _open(source: Source) -> Scene:
-    image = find_products([source.image])[0] if isinstance(source.image, Path) else source.image
-    return Scene(image, 1, source.values, source.bands)
+def _open(scene: SceneRef) -> Scene:
+    if isinstance(scene.source, Path):
+        scene = replace(scene, source=find_products([scene.source])[0])
+    return Scene(scene, 1)
 
 
 def _corners_in_pixels(

@@ -11,7 +11,6 @@ from sar_aircraft.changes.observations import (
     Observation,
     ObservedScene,
     Sightings,
-    Source,
 )
 from sar_aircraft.changes.tables import read_table
 from sar_aircraft.errors import UserError
@@ -19,6 +18,7 @@ from sar_aircraft.geo.georeference import ground_steps, metres_per_degree
 from sar_aircraft.geo.polygons import merged, unwrapped
 from sar_aircraft.geo.vectors import FOOTPRINTS
 from sar_aircraft.imagery.acquisition import parse_time, time_in_name
+from sar_aircraft.imagery.scene_ref import SceneRef
 from sar_aircraft.labels.formats import map_features
 from sar_aircraft.labels.formats.map_layers import CANDIDATES, Layer, layer_of, read_layers
 from sar_aircraft.labels.label_set import REJECTED
@@ -52,9 +52,7 @@ def _observation_of_result(result: SceneResult) -> Observation:
     ]
     observation = _observation(result.image, objects, others, None)
     for scene in observation.scenes:
-        scene.source = Source(
-            result.source, result.value_kind, result.bands, result.is_at_sea_level
-        )
+        scene.source, scene.is_at_sea_level = result.scene, result.is_at_sea_level
     return observation
 
 
@@ -125,8 +123,8 @@ def _add_footprints(layer: Layer, scenes: _Scenes, folder: Path | None) -> None:
         paths = [folder / name for name in names] if folder and scene.image else []
         paths += [layer.path.parent / name for name in (ways[at], *names) if name]
         if path := next((each for each in paths if _is_there(each)), None):
-            is_at_sea_level = levels[at] != "terrain"
-            scene.source = Source(path, values[at] or "auto", bands[at] or None, is_at_sea_level)
+            scene.source = SceneRef(path, values[at] or "auto", bands[at] or None)
+            scene.is_at_sea_level = levels[at] != "terrain"
 
 
 def _is_there(path: Path) -> bool:

@@ -17,7 +17,6 @@ from sar_aircraft.cli import (
     test,
     train,
 )
-from sar_aircraft.cli.arguments import CommandParser
 from sar_aircraft.cli.installation import what_to_install
 from sar_aircraft.cli.process import surviving_closed_pipes, unwinding_on_sigterm
 from sar_aircraft.errors import UserError
@@ -30,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="sar-aircraft", description="Find aircraft in SAR images and name their type."
     )
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND", parser_class=CommandParser)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in (detect, changes, recognize, train, test, compare, prune, export, info, data):
         command.add_parser(commands)
     args = parser.parse_args(argv)

@@ -14,35 +14,7 @@ if TYPE_CHECKING:
 
     from sar_aircraft.recognition.recognizer import Recognizer
 
-type Commands = argparse._SubParsersAction[CommandParser]
-_NO_DATA_SUFFIXES = (".py", ".pth", ".pt", ".onnx")
-
-
-class CommandParser(argparse.ArgumentParser):
-    """A subcommand's parser, in which a `--data` that may be repeated also takes several values.
-
-    With `nargs="+"`, the flag would swallow a config or a checkpoint that follows it.
-    """
-
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        followers = _words_after_data(args)
-        if followers and self.get_default("data") == []:
-            # The positional arguments take what they need, and the other words are data sets.
-            if self.get_default("configs") is None:
-                followers = followers[: len(super().parse_known_args(args)[1])]
-            args = [f"--data={word}" if at in followers else word for at, word in enumerate(args)]
-        return super().parse_known_args(args, namespace)
-
-
-def _words_after_data(args: list[str]) -> list[int]:
-    """The positions of the words that follow the value of a `--data`, and could be data sets."""
-    positions = []
-    for flag in (at for at, word in enumerate(args) if word.partition("=")[0] == "--data"):
-        for at in range(flag + (1 if "=" in args[flag] else 2), len(args)):
-            if args[at].startswith("-") or args[at].lower().endswith(_NO_DATA_SUFFIXES):
-                break
-            positions.append(at)
-    return positions
+type Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 
 
 def _setting(text: str) -> str:
@@ -55,7 +27,7 @@ def add_config_arguments(parser: argparse.ArgumentParser, *, several_sets: bool 
     text = "a VOC, Gaofen, YOLO, COCO or DOTA set, as downloaded"
     options: dict[str, Any] = {"help": text}
     if several_sets:
-        options = {"action": "append", "default": [], "help": f"{text}; or several: --data A B"}
+        options = {"nargs": "+", "action": "extend", "default": [], "help": f"{text}; or several"}
     parser.add_argument("--data", type=Path, metavar="DIR", **options)
     parser.add_argument(
         "--cfg-options",

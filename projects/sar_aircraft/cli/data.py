@@ -97,7 +97,7 @@ def _add_output_arguments(parser: argparse.ArgumentParser, *, needs_format: bool
 def _inspected(args: argparse.Namespace) -> LabelSet:
     from sar_aircraft.labels.formats import inspect_labels
 
-    return inspect_labels(args.data)
+    return inspect_labels(args.data).read_as(bands=getattr(args, "bands", None))
 
 
 def _picture_folder(args: argparse.Namespace, labels: LabelSet) -> Path | None:
@@ -119,7 +119,7 @@ def check(args: argparse.Namespace) -> None:
     from sar_aircraft.evaluation import data_reports
 
     labels = _inspected(args)
-    summary = data_reports.check(labels, args.bands)
+    summary = data_reports.check(labels)
     if args.json:
         print(json.dumps(summary, indent=1))
     else:
@@ -127,7 +127,7 @@ def check(args: argparse.Namespace) -> None:
         for problem in labels.problems:
             print(f"{'error' if problem.is_error else 'note'}: {problem}")
     if labels.samples and (folder := _picture_folder(args, labels)):
-        data_reports.save_check_pictures(labels, folder, args.bands)
+        data_reports.save_check_pictures(labels, folder)
         print(f"Box shapes and a contact sheet: {folder}", file=sys.stderr if args.json else None)
     if errors := [problem for problem in labels.problems if problem.is_error]:
         raise UserError(f"{errors[0]} (1 of {len(errors)} errors)")
@@ -143,7 +143,7 @@ def audit(args: argparse.Namespace) -> None:
     if not labels.samples:
         labels.require_no_errors()
     _print_notes(labels)
-    found = Audit.of(labels, args.bands)
+    found = Audit.of(labels)
     summary = data_reports.audit_summary(found)
     print(json.dumps(summary, indent=1) if args.json else data_reports.audit_text(found))
     if folder := _picture_folder(args, labels):
@@ -172,7 +172,7 @@ def split(args: argparse.Namespace) -> None:
         print(f"The {count} {name} images with no labels are left out.", file=sys.stderr)
     if not labels.samples:
         raise UserError(f"{labels.root}: has no labelled image to split.")
-    _write(split_anew(labels, args.shares, args.seed, args.bands), args)
+    _write(split_anew(labels, args.shares, args.seed), args)
 
 
 def convert(args: argparse.Namespace) -> None:
@@ -208,16 +208,14 @@ def paste(args: argparse.Namespace) -> None:
     from sar_aircraft.labels.formats import read_labels
 
     require_new_folder(args.out)
-    scenes = read_labels(args.data)
+    scenes = read_labels(args.data).read_as(args.values)
     if partial := [s for s in scenes.samples if s.proposals or s.reviewed_area is not None]:
         raise UserError(
             f"{partial[0].image}: is only partly reviewed, and pasting needs every object "
             "labelled. Finish its review, or paste in training with fast/pasted_aircraft.py."
         )
     _print_notes(scenes)
-    written = write_pasted_set(
-        Paster.read(args.chips), scenes, args.out, args.copies, args.seed, args.values
-    )
+    written = write_pasted_set(Paster.read(args.chips), scenes, args.out, args.copies, args.seed)
     print(f"{counts_table(written)}\nWrote {args.out}: pasted, so no score on it is evidence.")
 
 

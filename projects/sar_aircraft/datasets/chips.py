@@ -3,21 +3,20 @@
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from sar_aircraft.imagery.chips import cut, shrunk, windows_of
-from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.imagery.model_input import GREY
 from sar_aircraft.labels.label_set import Sample
 
 NO_LABEL = -1
 
 
-def chips_of(sample: Sample, values: str = "auto", bands: Any = None) -> list[np.ndarray]:
+def chips_of(sample: Sample) -> list[np.ndarray]:
     """One for each object, at the image's own resolution."""
     source = sample.source if sample.block else sample.scene
-    pixels = ModelInput(1, scale=1).load(source, values, bands) if sample.objects else None
+    pixels = GREY.load(source) if sample.objects else None
     windows = windows_of(sample.boxes, sample.width, sample.height)
     by_index = dict(cut(() if pixels is None else (pixels,), windows))
     return [by_index[index] for index in range(len(windows))]
@@ -35,18 +34,9 @@ class ChipSet:
         return len(self.names)
 
     @classmethod
-    def read(
-        cls,
-        samples: Sequence[Sample],
-        scale: float,
-        side: int,
-        values: str = "auto",
-        bands: Any = None,
-    ) -> ChipSet:
+    def read(cls, samples: Sequence[Sample], scale: float, side: int) -> ChipSet:
         def rows(sample: Sample) -> list[tuple[np.ndarray, str, str]]:
-            chips = zip(
-                chips_of(sample, values, bands), sample.objects, origins_in(sample), strict=True
-            )
+            chips = zip(chips_of(sample), sample.objects, origins_in(sample), strict=True)
             return [
                 (shrunk(chip, scale, side), found.name, where)
                 for chip, found, where in chips

@@ -19,6 +19,7 @@ from sar_aircraft.datasets.ranks import once_per_machine
 from sar_aircraft.datasets.simulated_images import Entry, Simulated
 from sar_aircraft.datasets.transforms.orientation import fit_rotated
 from sar_aircraft.datasets.transforms.paste import Paster
+from sar_aircraft.imagery.model_input import GREY
 from sar_aircraft.labels.label_set import GroundTruth, Sample
 from sar_aircraft.simulation.storage import any_picture
 
@@ -145,7 +146,7 @@ def _jobs(
     source: ImageSet, paster: Paster | None, copies: int, restretched: float
 ) -> Iterator[Callable[[], Entry]]:
     def plain(sample: Sample) -> Entry:
-        return Entry.scaled(source, sample, source.load(sample.source))
+        return Entry.scaled(source, sample, source.model_input.load(sample.source))
 
     def pasted(sample: Sample, pixels: np.ndarray, seed: list[int]) -> Entry:
         rng = np.random.default_rng(seed)
@@ -154,7 +155,7 @@ def _jobs(
         return Entry.scaled(source, both, source.model_input.from_grey(image))
 
     def stored_anew(sample: Sample, rng: np.random.Generator) -> Entry:
-        picture = any_picture(rng, source.load_unfiltered(sample.source) + np.float32(1))
+        picture = any_picture(rng, GREY.load(sample.source) + np.float32(1))
         return Entry.scaled(source, sample, source.model_input.from_grey(picture))
 
     for number, sample in enumerate(source.samples):
@@ -162,7 +163,7 @@ def _jobs(
         if (rng := np.random.default_rng(number)).random() < restretched:
             yield partial(stored_anew, sample, rng)
         if paster:
-            pixels = source.load_unfiltered(sample.source)
+            pixels = GREY.load(sample.source)
             yield from (partial(pasted, sample, pixels, [number, n]) for n in range(copies))
 
 

@@ -11,12 +11,9 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, cast
 
-import numpy as np
-
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.model_input import ModelInput
-from sar_aircraft.imagery.scene import ImageSource
 from sar_aircraft.labels.blocks import (
     SPLIT_MARK,
     GriddedScene,
@@ -47,22 +44,34 @@ def reading_once() -> Iterator[None]:
 
 
 def labels_at(
-    root: str | Path, *, rotated: bool = False, selection: Selection | None = None
+    root: str | Path,
+    *,
+    rotated: bool = False,
+    selection: Selection | None = None,
+    pixel_values: str = "auto",
+    bands: BandChoice = None,
 ) -> LabelSet:
-    """A set's labels, or those of them that a config selects.
+    """A set's labels, or those of them that a config selects, with how its scenes are read.
 
     With `rotated`, they are its rotated ones if it has any.
     """
     known, path = _already_read.get({}), Path(root).expanduser().resolve()
-    if selection:
-        if (key := (path, rotated, json.dumps(selection, sort_keys=True))) not in known:
-            rest = {name: value for name, value in selection.items() if name != "fold"}
-            if "fold" in selection:
-                labels = labels_at(root, rotated=rotated, selection=rest)
-                known[key] = with_fold(labels, **selection["fold"])
-            else:
-                known[key] = select_labels(path, rest, lambda: labels_at(root, rotated=rotated))
+    chosen = dict(selection or {})
+    if (key := (path, rotated, json.dumps([chosen, pixel_values, bands], sort_keys=True))) in known:
         return known[key]
+    if fold := chosen.pop("fold", None):
+        reading: dict[str, Any] = {"pixel_values": pixel_values, "bands": bands}
+        known[key] = with_fold(
+            labels_at(root, rotated=rotated, selection=chosen, **reading), **fold
+        )
+    else:
+        labels = select_labels(path, chosen, lambda: _whole_set(root, rotated))
+        known[key] = labels.read_as(pixel_values, bands)
+    return known[key]
+
+
+def _whole_set(root: str | Path, rotated: bool) -> LabelSet:
+    known, path = _already_read.get({}), Path(root).expanduser().resolve()
     if (path, rotated) not in known:
         known[path, rotated] = labels = read_labels(Path(root), rotated=rotated, or_upright=True)
         if not has_outlines(labels):
@@ -77,9 +86,7 @@ class ImageSet:
     samples: list[Sample]
     classes: tuple[str, ...]
     model_input: ModelInput
-    pixel_values: str = "auto"
     rotated: bool = False
-    bands: BandChoice = None
     splits: Mapping[str, list[Sample]] = field(default_factory=dict)
     """Every split of the data set, this one included."""
     name: str = ""
@@ -100,7 +107,10 @@ class ImageSet:
         only: Sequence[str] | None = None,
         left_out: Collection[str] = (),
         selection: Selection | None = None,
-        **reading: Any,
+        pixel_values: str = "auto",
+        bands: BandChoice = None,
+        rotated: bool = False,
+        **fields: Any,
     ) -> ImageSet:
         """Read the `images` entry that `prepare_config` gives a data set.
 
@@ -114,9 +124,14 @@ class ImageSet:
             only: The names of the split's images to keep. Defaults to all.
             left_out: The names of training images that another data set holds out.
             selection: The label files, images and classes that the config picks from the set.
-            **reading: `pixel_values`, `bands`, `rotated`, `name`, `index` and `label_offset`.
+            pixel_values: What the scenes' values are; see `SceneRef`.
+            bands: The bands to read.
+            rotated: Use the set's rotated labels.
+            **fields: `name`, `index` and `label_offset`.
         """
-        labels = labels_at(root, rotated=reading.get("rotated", False), selection=selection)
+        labels = labels_at(
+            root, rotated=rotated, selection=selection, pixel_values=pixel_values, bands=bands
+        )
         splits = own_splits(labels)
         if held_out:
             pool = {sample.name: sample for sample in training_pool(labels)}
@@ -134,9 +149,10 @@ class ImageSet:
             samples,
             tuple(classes),
             ModelInput(**model_input),
-            splits=splits,
+            rotated,
+            splits,
             selection=selection,
-            **reading,
+            **fields,
         )
 
     @classmethod
@@ -144,16 +160,10 @@ class ImageSet:
         return images if isinstance(images, ImageSet) else cls.from_config(**images)
 
     def reading(self) -> dict[str, Any]:
-        """How the set was read, as plain data."""
-        settings = {key: getattr(self, key) for key in ("pixel_values", "bands", "selection")}
+        """How the set was read, as plain data and as `labels_at` takes it."""
+        first = self.samples[0]
+        settings = {"pixel_values": first.values, "bands": first.bands, "selection": self.selection}
         return json.loads(json.dumps(settings))
-
-    def load(self, image: ImageSource) -> np.ndarray:
-        return self.model_input.load(image, self.pixel_values, self.bands)
-
-    def load_unfiltered(self, image: ImageSource) -> np.ndarray:
-        """The image in grey and before any filter, to paste into."""
-        return ModelInput(1, scale=1).load(image, self.pixel_values, self.bands)
 
 
 def _drawn(pool: Mapping[str, Sample], names: Sequence[str], split: str) -> list[Sample]:

@@ -9,14 +9,14 @@ import numpy as np
 from sar_aircraft.datasets.transforms.paste import Paster
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import atomic_folder
-from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.imagery.model_input import GREY
 from sar_aircraft.labels.formats.output import Output
 from sar_aircraft.labels.formats.xml import voc_document
 from sar_aircraft.labels.label_set import LabelSet
 
 
 def write_pasted_set(
-    paster: Paster, scenes: LabelSet, folder: Path, copies: int, seed: int, values: str = "auto"
+    paster: Paster, scenes: LabelSet, folder: Path, copies: int, seed: int
 ) -> LabelSet:
     """VOC copies of a set's training scenes, each with its own objects and other chips."""
     if folder.resolve().is_relative_to(scenes.root):
@@ -27,7 +27,7 @@ def write_pasted_set(
             replace(scenes, splits={"train": scenes.splits.get("train", [])}), scratch, False
         )
         for number, (_, stem, sample) in enumerate(output.each()):
-            pixels = ModelInput(1, scale=1).load(sample.scene, values)
+            pixels = GREY.load(sample.scene)
             for copy in range(copies):
                 rng = np.random.default_rng([seed, number, copy])
                 image, added = paster.paste(pixels, sample.boxes, rng)

@@ -13,16 +13,19 @@ from sar_aircraft import rotated
 from sar_aircraft.datasets.image_set import ImageSet
 from sar_aircraft.datasets.transforms.paste import Paster
 from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.model_input import GREY
+from sar_aircraft.imagery.scene_ref import SceneRef
 from sar_aircraft.labels.class_names import AIRCRAFT_TYPES
 from sar_aircraft.labels.label_set import GroundTruth, LabelledObject, Sample
 from sar_aircraft.simulation.airport import simulate_airport
 from sar_aircraft.simulation.formation import log_uniform
 from sar_aircraft.simulation.sea import random_pixel_size, simulate_sea
 from sar_aircraft.simulation.storage import any_picture, linear_picture
+from sar_aircraft.simulation.town import simulate_town
 
 SIMULATED_CLASSES = {"airport": AIRCRAFT_TYPES, "sea": ("ship",), "land": ()}
 _SIDE, _AIRPORT_SIDE, _AIRPORT_RESOLUTION = 512, 768, 0.5
-_SHARE_OF_PICTURES = 0.4
+_SHARE_OF_PICTURES, _SHARE_OF_TOWNS = 0.4, 0.35
 _IMAGES_A_WORKER = 100
 
 
@@ -53,8 +56,8 @@ class Simulated:
     """The `simulated` entry of a config.
 
     Args:
-        scene: `airport`, `sea`, or `land` for airports with no label, as a ship detector's
-            background.
+        scene: `airport`, `sea`, or `land` for towns and airports with no label, as a ship
+            detector's background.
         images: The number of scenes.
         share: Their share of the crops. Defaults to 0.5.
         stands: Where the config pastes chips, the share of an airport's free stands that get one.
@@ -76,6 +79,16 @@ class Simulated:
         workers = min(cv2.getNumberOfCPUs(), self.images // _IMAGES_A_WORKER)
         scenes = _Scenes(self, sources, paster)
         return iter(DataLoader(scenes, None, num_workers=workers, collate_fn=_unchanged))
+
+
+def land_picture(rng: np.random.Generator) -> np.ndarray:
+    """Part of a town or of an airport: what a detector of ships takes most readily for one."""
+    if rng.random() < _SHARE_OF_TOWNS:
+        scene = simulate_town(rng, _SIDE, log_uniform(rng, 0.08, 0.5))
+    else:
+        scene = simulate_airport(rng, _SIDE, log_uniform(rng, 0.3, 1.2))
+    store = any_picture if rng.random() < _SHARE_OF_PICTURES else linear_picture
+    return store(rng, scene.amplitude[0])
 
 
 def _unchanged(entry: Any) -> Any:
@@ -106,16 +119,14 @@ class _Scenes(Dataset[Entry]):
         if self.paster and self.settings.stands:
             stands = [stand for stand in scene.free_stands if rng.random() < self.settings.stands]
             real = self.source.samples[rng.integers(len(self.source.samples))]
-            clutter = self.source.load_unfiltered(real.source), real.boxes
+            clutter = GREY.load(real.source), real.boxes
             taken = np.reshape([each.box for each in objects], (-1, 4))
             pixels, pasted = self.paster.paste(pixels, taken, rng, stands, clutter)
             objects += pasted
         return self._entry(pixels, objects)
 
     def _land(self, rng: np.random.Generator) -> Entry:
-        amplitude = simulate_airport(rng, _SIDE, log_uniform(rng, 0.2, 0.9)).amplitude[0]
-        store = any_picture if rng.random() < _SHARE_OF_PICTURES else linear_picture
-        return self._entry(store(rng, amplitude), [])
+        return self._entry(land_picture(rng), [])
 
     def _sea(self, rng: np.random.Generator) -> Entry:
         scene = simulate_sea(rng, _SIDE, random_pixel_size(rng))
@@ -138,4 +149,6 @@ class _Scenes(Dataset[Entry]):
         if len(classes) == 1:
             objects = [each._replace(name=classes[0]) for each in objects]
         sample = Sample("simulated", Path(), side, side, tuple(objects))
-        return Entry.scaled(self.source, sample, self.source.model_input.load(values, "amplitude"))
+        return Entry.scaled(
+            self.source, sample, self.source.model_input.load(SceneRef(values, "amplitude"))
+        )

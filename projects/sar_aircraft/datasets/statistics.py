@@ -7,7 +7,6 @@ from contextlib import closing
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
-from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.model_input import ModelInput, is_grey, open_grey
 from sar_aircraft.imagery.products import open_raster
 from sar_aircraft.labels.label_set import Sample
@@ -53,16 +52,16 @@ def choose_chip_scale(samples: Sequence[Sample], side: int) -> float:
     return round(float(np.clip(side / window, 0.01, 2)), 2)
 
 
-def choose_channels(samples: Sequence[Sample], bands: BandChoice = None) -> int:
-    grey = [is_grey(sample.scene, bands) for sample in _a_few(samples)]
+def choose_channels(samples: Sequence[Sample]) -> int:
+    grey = [is_grey(sample.scene) for sample in _a_few(samples)]
     return 1 if np.mean(grey) > 0.75 else 3
 
 
-def is_radar(samples: Sequence[Sample], bands: BandChoice = None) -> bool:
+def is_radar(samples: Sequence[Sample]) -> bool:
     """Whether even the calm parts of the images are speckled, as those of photographs are not."""
 
     def roughness(sample: Sample) -> float:
-        with open_grey(sample.source, bands) as scene:
+        with open_grey(sample.source) as scene:
             pixels = scene.read(0, 0, min(scene.width, 512), min(scene.height, 512))
         logs = np.log(
             pixels[: len(pixels) // 16 * 16, : pixels.shape[1] // 16 * 16] + np.float32(1)
@@ -103,7 +102,7 @@ def common_resolution(samples: Sequence[Sample]) -> float | None:
     """Metres a pixel, if the images are georeferenced and agree."""
     metres: list[float] = []
     for sample in _a_few(samples):
-        with closing(open_raster(sample.scene)) as raster:
+        with closing(open_raster(sample.scene.source)) as raster:
             if (georeference := raster.georeference()) is None:
                 return None
         metres += georeference.resolution(raster.width, raster.height)

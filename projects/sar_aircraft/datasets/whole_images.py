@@ -94,7 +94,6 @@ class WholeImages(BaseDataset):
                     "set_sample": index,
                     "img_path": str(sample.image),
                     "source": sample.source,
-                    "reading": (images.pixel_values, images.bands),
                     "width": sample.width,
                     "height": sample.height,
                     "instances": [

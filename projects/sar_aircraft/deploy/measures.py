@@ -30,19 +30,24 @@ class HeldOut(NamedTuple):
 
 @reading_once()
 def held_out_splits(checkpoint: Checkpoint, root: str | Path, **given: Any) -> HeldOut:
-    """A set as the checkpoint's run read and split it, but for the `ImageSet` fields `given`."""
+    """A set as the checkpoint's run read and split it, but for the `data` options `given`."""
     rotated = is_rotated(checkpoint.model)
     stored = checkpoint.reading_of(labels_at(root, rotated=rotated))
     reading = stored | {key: value for key, value in given.items() if value not in (None, "auto")}
-    labels = labels_at(root, rotated=rotated, selection=reading.get("selection"))
+    offset = reading.pop("label_offset", None)
+    labels = labels_at(root, rotated=rotated, **reading)
     checkpoint.require_classes(labels.classes_seen(), labels.root)
     splits = checkpoint.splits_of(labels)
     held_out = splits["val"].samples if "val" in splits else []
     if "train" not in splits or not any(sample.objects for sample in held_out):
         raise UserError(f"{root}: compression needs training images, and val images with objects.")
-    reading.setdefault("label_offset", checkpoint.label_offset(labels).tolist())
-    reading["rotated"] = rotated and has_outlines(labels)
-    images = ImageSet(held_out, checkpoint.classes, checkpoint.model_input, **reading)
+    images = ImageSet(
+        held_out,
+        checkpoint.classes,
+        checkpoint.model_input,
+        rotated and has_outlines(labels),
+        label_offset=offset or checkpoint.label_offset(labels).tolist(),
+    )
     return HeldOut(replace(images, samples=splits["train"].samples), images, splits["val"])
 
 

@@ -21,7 +21,7 @@ def calibration_tiles(source: ImageSet, count: int = 200, side: int = 256) -> li
     rng, tiles = np.random.default_rng(0), []
     for index in rng.permutation(len(source.samples))[:count]:
         sample = source.samples[index]
-        image = np.atleast_3d(source.model_input.resize(source.load(sample.source)))
+        image = np.atleast_3d(source.model_input.resize(source.model_input.load(sample.source)))
         size = np.array(image.shape[1::-1])
         centre = size / 2
         if sample.objects:

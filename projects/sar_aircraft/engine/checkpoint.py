@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +45,10 @@ def read_plain(path: Path) -> dict[str, Any]:
 
 
 def write_plain(content: dict[str, Any], path: Path) -> None:
-    with atomic_write(path) as scratch, scratch.open("wb") as file:
-        torch.save(content, file)
+    # torch hides the cause of a write that fails, so it does not get the file.
+    torch.save(content, buffer := BytesIO())
+    with atomic_write(path) as scratch:
+        scratch.write_bytes(buffer.getbuffer())
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from matplotlib.patches import Rectangle
 
 from sar_aircraft.evaluation.figures import save, set_names, set_title
 from sar_aircraft.evaluation.plots import colour_of, corners_of_shapes, draw_boxes
-from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.model_input import open_grey
 from sar_aircraft.labels.audit.findings import Audit
 from sar_aircraft.labels.audit.links import Link
@@ -53,12 +52,10 @@ def plot_box_shapes(samples: Sequence[Sample], classes: Sequence[str], path: Pat
     save(figure, path)
 
 
-def plot_contact_sheet(
-    samples: Sequence[Sample], classes: Sequence[str], path: Path, bands: BandChoice = None
-) -> None:
+def plot_contact_sheet(samples: Sequence[Sample], classes: Sequence[str], path: Path) -> None:
     figure, panels = _panels(*_SHEET)
     for axes, index in zip(panels, evenly_spaced(len(samples), len(panels)), strict=False):
-        _show(axes, samples[index], classes, samples[index].name, bands)
+        _show(axes, samples[index], classes, samples[index].name)
     save(figure, path)
 
 
@@ -124,15 +121,13 @@ def _panels(rows: int, columns: int) -> tuple[Figure, list[Axes]]:
     return figure, panels
 
 
-def _show(
-    axes: Axes, sample: Sample, classes: Sequence[str], title: str, bands: BandChoice = None
-) -> None:
+def _show(axes: Axes, sample: Sample, classes: Sequence[str], title: str) -> None:
     """An absent image shows as dark grey, under its boxes."""
     pixels = np.full((1, 1), 40, np.uint8)
     if sample.has_image:
         shrink = min(1, _SHOWN_SIDE / max(sample.width, sample.height))
         width, height = (max(1, round(side * shrink)) for side in (sample.width, sample.height))
-        with open_grey(sample.image, bands) as scene:
+        with open_grey(sample.scene) as scene:
             pixels = np.concatenate(list(scene.strips(width, height)))
     extent = (0, sample.width, sample.height, 0)
     axes.imshow(pixels, "gray", vmin=0, vmax=255, extent=extent)

@@ -11,7 +11,6 @@ import numpy as np
 from sar_aircraft.errors import UserError
 from sar_aircraft.evaluation.tables import as_csv, as_markdown
 from sar_aircraft.files import atomic_write_text
-from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.model_input import open_grey
 from sar_aircraft.labels.audit.findings import Audit
 from sar_aircraft.labels.audit.links import KINDS
@@ -21,9 +20,9 @@ from sar_aircraft.labels.label_set import SPLITS, UNLISTED, LabelSet, Sample
 from sar_aircraft.labels.splits import listed_twice
 
 
-def check(labels: LabelSet, bands: BandChoice = None) -> dict[str, Any]:
+def check(labels: LabelSet) -> dict[str, Any]:
     """Decodes every image too; one that fails counts as absent from then on."""
-    _decode_images(labels, bands)
+    _decode_images(labels)
     labels.problems += listed_twice(labels)
     labels.problems.sort(key=lambda p: (not p.is_error, p.place.file, p.place.line or 0))
     return {
@@ -74,10 +73,10 @@ def _in_order(labels: LabelSet) -> list[tuple[str, list[Sample]]]:
     return [(name, labels.splits[name]) for name in (*SPLITS, UNLISTED) if name in labels.splits]
 
 
-def _decode_images(labels: LabelSet, bands: BandChoice) -> None:
+def _decode_images(labels: LabelSet) -> None:
     def fault_in(sample: Sample) -> UserError | None:
         try:
-            with open_grey(sample.image, bands) as scene:
+            with open_grey(sample.scene) as scene:
                 deque(scene.strips(scene.width, scene.height), maxlen=0)
         except UserError as error:
             return error
@@ -96,13 +95,13 @@ def _decode_images(labels: LabelSet, bands: BandChoice) -> None:
         samples[:] = [replace(s, has_image=False) if s.image in faults else s for s in samples]
 
 
-def save_check_pictures(labels: LabelSet, folder: Path, bands: BandChoice = None) -> None:
+def save_check_pictures(labels: LabelSet, folder: Path) -> None:
     from sar_aircraft.evaluation import data_plots  # matplotlib takes half a second to load.
 
     classes, samples = labels.classes(AIRCRAFT_TYPES), labels.samples
     if labels.classes_seen():
         data_plots.plot_box_shapes(samples, classes, folder / "box_shapes.png")
-    data_plots.plot_contact_sheet(samples, classes, folder / "contact_sheet.png", bands)
+    data_plots.plot_contact_sheet(samples, classes, folder / "contact_sheet.png")
 
 
 def audit_summary(audit: Audit) -> dict[str, Any]:

@@ -3,8 +3,7 @@
 import logging
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from sar_aircraft.files import atomic_write
+from sar_aircraft.fonts import fonts_for
 
 _TITLE_CHARACTERS_AN_INCH = 12
 
@@ -52,40 +52,15 @@ def save(figure: Figure, path: Path) -> None:
 @cache
 def _fallback_families(characters: frozenset[str]) -> list[str]:
     """Installed fonts that have those of the characters which the default font lacks."""
-    lacking = _lacking_in(font_manager.findfont(font_manager.FontProperties()), set(characters))
-    families: list[str] = []
-    fonts = _installed_fonts()
-    while lacking and (font := next(fonts, None)):
-        if (rest := _lacking_in(font.fname, lacking)) != lacking:
-            families.append(font.name)
-            lacking = rest
-    if lacking:
+    default = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    lacking = {each for each in characters if not default.get_char_index(ord(each))}
+    fonts = fonts_for(lacking)
+    if lacking - fonts.keys():
         _warn_of_lacking_font()
-    return families
-
-
-def _lacking_in(font_file: str, characters: set[str]) -> set[str]:
-    try:
-        font = font_manager.get_font(font_file)
-    except OSError, RuntimeError:  # The font was removed since matplotlib listed it.
-        return characters
-    return {character for character in characters if not font.get_char_index(ord(character))}
-
-
-def _installed_fonts() -> Iterator[font_manager.FontEntry]:
-    """Regular sans-serif fonts come first."""
-    manager = font_manager.fontManager
-    # matplotlib lists the system's fonts only once, and so misses those that were installed later.
-    for file in set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}:
-        with suppress(OSError, RuntimeError):
-            manager.addfont(file)
-    # A "last resort" font has a placeholder for every character.
-    fonts = (
-        font for font in manager.ttflist if "lastresort" not in font.name.lower().replace(" ", "")
-    )
-    yield from sorted(
-        fonts, key=lambda f: (f.weight != 400, f.style != "normal", "Sans" not in f.name, f.name)
-    )
+    files = sorted({str(font.path) for font in fonts.values()})
+    for file in files:
+        font_manager.fontManager.addfont(file)
+    return [font_manager.get_font(file).family_name for file in files]
 
 
 @cache

@@ -29,7 +29,7 @@ def save_pictures(
         sample = images.samples[index]
         factor = min(1.0, _LARGEST_PICTURE / max(sample.width, sample.height))
         width, height = (max(1, round(side * factor)) for side in (sample.width, sample.height))
-        with Scene(sample.source, model_input.channels, images.pixel_values, images.bands) as scene:
+        with Scene(sample.source, model_input.channels) as scene:
             pixels = np.concatenate(list(scene.strips(width, height, model_input.filtered)))
         truth, factors = sample.truth(images.classes, images.rotated), np.full(2, factor)
         labelled = Detections.of(truth.shapes, truth.crowd, truth.labels).scaled(factors)

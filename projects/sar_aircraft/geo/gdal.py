@@ -22,8 +22,7 @@ RADAR_SUFFIXES = NITF_SUFFIXES | {".cos", ".cphd", ".img"}
 CONVERT = "Convert it to GeoTIFF, as with `gdal_translate -co TILED=YES FILE scene.tif`."
 
 _OPTIONS = {
-    # Without these two, a cut-off JPEG or PNG reads without complaint.
-    "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",
+    # Without this, a cut-off PNG reads without complaint.
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",
     # (GTIFF_DIRECT_IO would be quicker, and does the same to a cut-off TIFF.)
     # Listing the folder for side-car files makes opening cost as much as the data set is large.

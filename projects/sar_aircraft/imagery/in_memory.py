@@ -38,7 +38,7 @@ class DatasetRaster(FileRaster):
         if dataset.closed:
             raise UserError(f"{dataset.name}: this dataset is closed. Use it while it is open.")
         self.name, self.path = dataset.name, Path(dataset.name)
-        self.dataset = self._pixels = dataset
+        self.dataset = dataset
         self._opened, self._held = ExitStack(), None
         with gdal_settings():
             self._read_header()

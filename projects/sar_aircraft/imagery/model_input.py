@@ -1,15 +1,16 @@
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sar_aircraft.errors import UserError
-from sar_aircraft.imagery.bands import AmbiguousBandsError, BandChoice, named_bands, speckled_bands
+from sar_aircraft.imagery.bands import AmbiguousBandsError, named_bands, speckled_bands
 from sar_aircraft.imagery.clutter import against_clutter, cell_for
 from sar_aircraft.imagery.filters import lee_filter, log_scale
 from sar_aircraft.imagery.products import open_raster
-from sar_aircraft.imagery.scene import AmbiguousValuesError, ImageSource, Scene, resized
+from sar_aircraft.imagery.scene import AmbiguousValuesError, Scene, resized
+from sar_aircraft.imagery.scene_ref import ImageSource, SceneRef
 
 MAX_WHOLE_IMAGE_PIXELS = 200_000_000
 
@@ -85,16 +86,10 @@ class ModelInput:
         filtered = self.filtered(grey)
         return filtered if self.channels == 1 else np.dstack([filtered] * 3)
 
-    def load(self, path: ImageSource, kind: str = "auto", bands: BandChoice = None) -> np.ndarray:
-        """A whole labelled image at its own resolution, as uint8 (H, W) or RGB (H, W, 3).
-
-        Args:
-            path: A file or an array.
-            kind: What the values are: auto, amplitude, power, db or iq.
-            bands: Names or numbers from 1, as "VV,VH" or [1, 2]. None takes the backscatter.
-        """
+    def load(self, image: ImageSource) -> np.ndarray:
+        """A whole labelled image at its own resolution, as uint8 (H, W) or RGB (H, W, 3)."""
         try:
-            scene = Scene(path, self.channels, kind, bands, self.cell())
+            scene = Scene(image, self.channels, self.cell())
         except AmbiguousValuesError as error:
             raise UserError(
                 f"{error} Say which, amplitude, power or db, with --values or, to train and test, "
@@ -110,20 +105,24 @@ class ModelInput:
         return resized(image, max(1, round(width * factor)), max(1, round(height * factor)))
 
 
-def load_grey(path: ImageSource, bands: BandChoice = None) -> np.ndarray:
-    return _read_whole(open_grey(path, bands))
+GREY = ModelInput(1, scale=1)
+"""A scene under one gain and before any filter: to paste into, or to cut chips from."""
 
 
-def open_grey(path: ImageSource, bands: BandChoice = None) -> Scene:
+def load_grey(image: ImageSource) -> np.ndarray:
+    return _read_whole(open_grey(image))
+
+
+def open_grey(image: ImageSource) -> Scene:
     """For showing and for matching, where it matters little what the values are."""
-    kind = "auto"
+    scene = SceneRef.of(image)
     while True:
         try:
-            return Scene(path, 1, kind, bands)
+            return Scene(scene, 1)
         except AmbiguousValuesError:
-            kind = "amplitude"
+            scene = replace(scene, values="amplitude")
         except AmbiguousBandsError:
-            bands = "1"
+            scene = replace(scene, bands="1")
 
 
 def _read_whole(
@@ -138,9 +137,11 @@ def _read_whole(
         return np.concatenate(list(scene.strips(scene.width, scene.height, filtered)))
 
 
-def is_grey(path: ImageSource, choice: BandChoice = None) -> bool:
+def is_grey(image: ImageSource) -> bool:
     """Whether an image has one band of backscatter, or bands that repeat up to JPEG's error."""
-    with closing(open_raster(path)) as raster:
+    scene = SceneRef.of(image)
+    choice = scene.bands
+    with closing(open_raster(scene.source)) as raster:
         width, height = min(raster.width, 512), min(raster.height, 512)
         bands = [0] if raster.has_pages and choice is None else named_bands(raster, choice)
         left, top = (raster.width - width) // 2, (raster.height - height) // 2

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning
-from rasterio.io import MemoryFile
 from rasterio.windows import Window
 
 from sar_aircraft.errors import UnsupportedError, UserError
@@ -32,8 +31,6 @@ _LARGE_BLOCK_BYTES = 2**22
 _MOST_HELD_BYTES = 2**31
 # The tags in which products say what their values are. The first is OPERA's.
 _UNIT_TAG = re.compile(".*BACKSCATTER_EXPRESSION_CONVENTION|UNITS?", re.IGNORECASE)
-_JPEG_SEGMENT = re.compile(rb"\xff[\xc0-\xfe]")
-_START_OF_SCAN = b"\xff\xda"
 
 
 class FileRaster(Raster):
@@ -44,7 +41,7 @@ class FileRaster(Raster):
         self._opened = ExitStack()
         self._held: tuple[tuple[int, list[int]], np.ndarray] | None = None
         with gdal_settings():
-            self.dataset = self._pixels = gdal.open_dataset(path, page)
+            self.dataset = gdal.open_dataset(path, page)
             self._opened.callback(self.dataset.close)
             try:
                 self._read_header()
@@ -185,29 +182,12 @@ class FileRaster(Raster):
     def _decode(self, window: Window, numbers: list[int]) -> np.ma.MaskedArray:
         with gdal_settings():
             try:
-                return self._pixels.read(numbers, window=window, masked=self._masked)
-            except GDAL_ERRORS as error:
-                if self.dataset.driver != "JPEG" or self._pixels is not self.dataset:
-                    raise self._damaged() from error
-            # libjpeg warns alike of damage and of harmless padding, so try without the padding.
-            copy = self._opened.enter_context(MemoryFile(_without_padding(self.path.read_bytes())))
-            try:
-                self._pixels = self._opened.enter_context(copy.open(driver="JPEG"))
+                return self.dataset.read(numbers, window=window, masked=self._masked)
             except GDAL_ERRORS as error:
                 raise self._damaged() from error
-        return self._decode(window, numbers)
 
     def _damaged(self) -> UserError:
         return gdal.damaged(self.name, "the pixels cannot be read")
-
-
-def _without_padding(jpeg: bytes) -> bytes:
-    """A JPEG without the spare bytes that some writers leave between its header's segments."""
-    parts, at = [jpeg[:2]], 2
-    while (marker := _JPEG_SEGMENT.search(jpeg, at)) and marker[0] != _START_OF_SCAN:
-        at = marker.end() + int.from_bytes(jpeg[marker.end() : marker.end() + 2])
-        parts.append(jpeg[marker.start() : at])
-    return b"".join([*parts, jpeg[marker.start() :] if marker else b""])
 
 
 def is_measurement(tags: Mapping[str, str]) -> bool:

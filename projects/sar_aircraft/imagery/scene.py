@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import cv2
 import numpy as np
 
-from sar_aircraft.choices import VALUE_KINDS
 from sar_aircraft.errors import UserError
 from sar_aircraft.geo.gdal import gdal_settings
 from sar_aircraft.imagery import clutter, fill
@@ -21,19 +19,15 @@ from sar_aircraft.imagery.bands import (
     require_agreement,
     speckled_bands,
 )
-from sar_aircraft.imagery.base import ArrayRaster, Raster
+from sar_aircraft.imagery.base import ArrayRaster
 from sar_aircraft.imagery.composites import has_ratio_as_blue
-from sar_aircraft.imagery.products import Product, open_raster
+from sar_aircraft.imagery.products import open_raster
 from sar_aircraft.imagery.radiometry import Kind, Radiometry
 from sar_aircraft.imagery.sampling import Sample, sample_of
+from sar_aircraft.imagery.scene_ref import ImageSource, SceneRef
 from sar_aircraft.imagery.value_kinds import exceed_decibels, infer_kinds, stated_kind
-from sar_aircraft.imagery.windows import Window
+from sar_aircraft.imagery.windows import read_window
 
-if TYPE_CHECKING:
-    from rasterio.io import DatasetReader
-    from xarray import DataArray
-
-type ImageSource = str | Path | np.ndarray | Product | Window | DataArray | DatasetReader
 Box = tuple[int, int, int, int]
 """(x1, y1, x2, y2) in whole pixels."""
 
@@ -52,11 +46,8 @@ class Scene:
     """An image of any size, with its bands chosen and its radiometry measured once.
 
     Args:
-        source: An image file, a product, an array, a DataArray, a dataset, an open raster, or
-            a `Window` of a file.
+        image: The scene, and how it is to be read.
         channels: 1 for grey pixels, 3 for colour.
-        kind: What the values are: auto, amplitude, power, db or iq.
-        bands: Names or numbers from 1, as "VV,VH" or [1, 2]. None takes the backscatter.
         cell: If not 0, each pixel is given against its local clutter, which is measured in cells
             of this side. Otherwise the whole scene has one gain.
     """
@@ -64,19 +55,11 @@ class Scene:
     windows: np.ndarray | None = None
     """Rows of (x1, y1, x2, y2). If set, `strips` reads these only, and the rest is black."""
 
-    def __init__(
-        self,
-        source: ImageSource | Raster,
-        channels: int,
-        kind: str = "auto",
-        bands: BandChoice = None,
-        cell: int = 0,
-    ) -> None:
-        if kind not in ("auto", *VALUE_KINDS):
-            raise UserError(f"Pixel values {kind!r}: expected auto, {', '.join(VALUE_KINDS)}.")
-        if isinstance(source, Window):
-            pixels = source.read(Scene, channels, kind, bands, cell)
-            self._adopt(pixels, str(source.image), channels)
+    def __init__(self, image: ImageSource, channels: int, cell: int = 0) -> None:
+        ref = SceneRef.of(image)
+        source = ref.source
+        if ref.window:
+            self._adopt(read_window(Scene, ref, channels, cell), str(source), channels)
             return
         self.cell = cell
         # Setting GDAL up is a tenth of the cost of a small image, so it is done once for all calls.
@@ -84,7 +67,7 @@ class Scene:
             self.raster = raster = open_raster(source)
             self.name, self.width, self.height = raster.name, raster.width, raster.height
             try:
-                self._measure(channels, kind, bands)
+                self._measure(channels, ref.values, ref.bands)
             except BaseException:
                 raster.close()
                 raise
@@ -132,6 +115,11 @@ class Scene:
         if could_be_power and not self.cell and not stated_kind(self.raster.bands[self.bands[0]]):
             # Multi-look power cannot be told from amplitude by its statistics.
             self.values_text += " (if it is power, give --values power)"
+
+    @property
+    def value_kind(self) -> str:
+        """What the values were taken for, or `auto` if its bands differ in that."""
+        return self.radiometry.kind if isinstance(self.radiometry.kind, str) else "auto"
 
     def keep_bytes(self) -> None:
         """Give 8-bit amplitude as it is stored, with no gain."""

@@ -1,19 +1,18 @@
-"""A part of a large image that is read like an image of its own, under the whole image's gain."""
+"""Read windows of a large scene, whose gain is measured once for all of them."""
 
 import os
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from rasterio import Affine
 
-if TYPE_CHECKING:
-    from shapely import Geometry
+from sar_aircraft.imagery.scene_ref import SceneRef, Window
 
-    from sar_aircraft.imagery.products import Product
+if TYPE_CHECKING:
     from sar_aircraft.imagery.scene import Scene
 
 _BAND_ROWS = 64
@@ -22,28 +21,19 @@ _SPARE_ROWS = 512
 _lock = threading.Lock()
 
 
-class Window(NamedTuple):
-    image: Path | Product
-    left: int
-    top: int
-    width: int
-    height: int
-    area: Geometry | None = None
-    """In the window's own pixels. All that lies outside it is black."""
+def read_window(open_scene: Callable[..., Scene], scene: SceneRef, *settings: int) -> np.ndarray:
+    """The pixels as uint8. `open_scene` is called with the whole scene and `settings`."""
+    assert scene.window
+    with _lock:
+        # A forked worker must not share its parent's open file.
+        version = scene.source.stat().st_mtime_ns, os.getpid()
+        reader = _reader(open_scene, replace(scene, window=None), version, *settings)
+        pixels = reader.read(scene.window)
+    if (area := scene.window.area) is not None:
+        from rasterio.features import geometry_mask
 
-    def read(self, open_scene: Callable[..., Scene], *settings: Any) -> np.ndarray:
-        """The pixels as uint8. `open_scene` is called with the image and `settings`."""
-        hashable = (tuple(each) if isinstance(each, list) else each for each in settings)
-        with _lock:
-            # A forked worker must not share its parent's open file.
-            version = self.image.stat().st_mtime_ns, os.getpid()
-            pixels = _reader(open_scene, self.image, version, *hashable).read(self)
-        if self.area is not None:
-            from rasterio.features import geometry_mask
-
-            shape, unmoved = pixels.shape[:2], Affine.identity()
-            pixels[geometry_mask([self.area], shape, unmoved, all_touched=True)] = 0
-        return pixels
+        pixels[geometry_mask([area], pixels.shape[:2], Affine.identity(), all_touched=True)] = 0
+    return pixels
 
 
 class _Reader:
@@ -54,7 +44,7 @@ class _Reader:
         self._bands: dict[int, np.ndarray] = {}
 
     def read(self, window: Window) -> np.ndarray:
-        scene, (_, left, top, width, height, _) = self.scene, window
+        scene, (left, top, width, height, _) = self.scene, window
         if scene.raster.block[1] < scene.width:
             return scene.read(left, top, width, height)
         # The file is stored by rows, which each window along them would otherwise decode again.
@@ -73,6 +63,6 @@ class _Reader:
 
 @lru_cache(maxsize=2)
 def _reader(
-    open_scene: Callable[..., Scene], image: Path | Product, _version: object, *settings: Any
+    open_scene: Callable[..., Scene], scene: SceneRef, _version: object, *settings: int
 ) -> _Reader:
-    return _Reader(open_scene(image, *settings))
+    return _Reader(open_scene(scene, *settings))

@@ -15,8 +15,8 @@ from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.base import MAX_PIXELS, MAX_SIDE, Raster
 from sar_aircraft.imagery.in_memory import file_of
 from sar_aircraft.imagery.products import open_raster
-from sar_aircraft.imagery.scene import AmbiguousValuesError, ImageSource, Scene
-from sar_aircraft.imagery.windows import Window
+from sar_aircraft.imagery.scene import AmbiguousValuesError, Scene
+from sar_aircraft.imagery.scene_ref import ImageSource, SceneRef
 from sar_aircraft.inference.backends import Backend, OneClassBackend, open_model
 from sar_aircraft.inference.scan import Progress, Scan, ValidPixels
 from sar_aircraft.inference.zoom import Zoom, across_zooms
@@ -113,16 +113,19 @@ class Detector:
                 under its best.
         """
         check_settings(min_score, resolution, tile, zoom)
-        min_score, image = self._lowest(min_score), file_of(image)
-        area, time = SearchArea.read(aoi, exclude), None if time is None else parse_time(time)
-        scene, georeference, metres, ground = self._open(image, values, bands, area)
+        min_score, area = self._lowest(min_score), SearchArea.read(aoi, exclude)
+        time = None if time is None else parse_time(time)
+        ref = SceneRef.of(
+            file_of(image), values=values, bands=bands, resolution=resolution, time=time
+        )
+        scene, georeference, metres, ground = self._open(ref, area)
         if self.metadata.model_input.gain == "none":
             scene.keep_bytes()
         with scene:
             if not (scene.radiometry.white or allow_empty):
                 raise UserError(f"{scene.name}: has no valid pixel; all are zero, NaN or nodata.")
-            time = time or acquisition_time(image, scene.raster)
-            metres = np.full(2, resolution) if resolution else metres
+            time = ref.time or acquisition_time(ref.source, scene.raster)
+            metres = np.full(2, ref.resolution) if ref.resolution else metres
             size, how = self._working_size(scene, metres)
             extent, metadata = np.array((scene.width, scene.height)), self.metadata
             zoom = zoom or (1, 1)
@@ -152,7 +155,7 @@ class Detector:
                     f", too coarse to show ships under {_SHORTEST_SHIP_PIXELS * metres.max():.0f} m"
                 )
         # On a map each box is measured where it lies, unless the user has overruled the file.
-        pixel_size = None if metres is None or (georeference and not resolution) else metres
+        pixel_size = None if metres is None or (georeference and not ref.resolution) else metres
         result = SceneResult(
             scene.name,
             scene.width,
@@ -163,11 +166,9 @@ class Detector:
             found.labels,
             _places(found, metadata, georeference) if georeference else None,
             scene.values_text + how if scene.radiometry.white else "no valid pixel",
-            scene.radiometry.kind if isinstance(scene.radiometry.kind, str) else "auto",
-            image,
+            replace(ref, values=scene.value_kind, bands=[index + 1 for index in scene.bands]),
             float(np.mean(metres)) if metres is not None else None,
             found.rotated,
-            bands=[index + 1 for index in scene.bands],
             pixel_size=pixel_size,
             footprints=ground.footprints(valid.outline(*extent)) if ground and valid else None,
             areas_in_pixels=ground.areas_in_pixels if ground else None,
@@ -184,15 +185,15 @@ class Detector:
         return result.filter(min_score=min_score)
 
     def _open(
-        self, image: ImageSource, values: str, bands: BandChoice, area: SearchArea | None
+        self, ref: SceneRef, area: SearchArea | None
     ) -> tuple[Scene, Georeference | None, np.ndarray | None, Ground | None]:
         """The scene, its place, its pixels' size, and its ground. One outside is not read."""
         channels, cell = self.metadata.model_input.channels, self.metadata.model_input.cell()
-        if isinstance(image, Window) and not area:
-            return Scene(image, channels, values, bands, cell), None, None, None
+        if ref.window and not area:
+            return Scene(ref, channels, cell), None, None, None
         with ExitStack() as on_failure:
-            with nullcontext() if isinstance(image, np.ndarray) else gdal_settings():
-                raster = on_failure.enter_context(closing(open_raster(image)))
+            with nullcontext() if isinstance(ref.source, np.ndarray) else gdal_settings():
+                raster = on_failure.enter_context(closing(open_raster(ref.source)))
                 georeference, ground = raster.georeference(), None
                 metres = _pixel_size(raster, georeference)
                 if georeference:
@@ -206,7 +207,7 @@ class Detector:
                         "placed on it. A world file needs a .prj beside it."
                     )
                 try:
-                    scene = Scene(raster, channels, values, bands, cell)
+                    scene = Scene(replace(ref, source=raster), channels, cell)
                 except AmbiguousValuesError as error:
                     remedy = "Say which with --values amplitude, power or db."
                     raise UserError(f"{error} {remedy}") from error

@@ -13,6 +13,7 @@ import shapely
 from sar_aircraft.files import atomic_write_text
 from sar_aircraft.imagery.acquisition import parse_time, time_text
 from sar_aircraft.imagery.products import Product
+from sar_aircraft.imagery.scene_ref import SceneRef
 from sar_aircraft.results.result import SceneResult
 from sar_aircraft.version import __version__
 
@@ -30,7 +31,7 @@ _ARRAYS = {
     "candidate_places": (np.float64, (-1, 5, 2)),
 }
 _GEOMETRIES = ("footprints", "areas_in_pixels")
-_VERSION = 4
+_VERSION = 5
 
 
 class Journal:
@@ -50,10 +51,12 @@ class Journal:
         for field in filter(record.get, _GEOMETRIES):
             record[field] = {name: shapely.from_wkb(wkb) for name, wkb in record[field].items()}
         record["time"] = record["time"] and parse_time(record["time"])
-        return SceneResult(**record | {"classes": tuple(record["classes"]), "source": image})
+        record["scene"] = SceneRef(image, *record["scene"])
+        return SceneResult(**record | {"classes": tuple(record["classes"])})
 
     def put(self, image: Product, result: SceneResult) -> None:
-        record = {f.name: getattr(result, f.name) for f in fields(result) if f.name != "source"}
+        record = {f.name: getattr(result, f.name) for f in fields(result)}
+        record["scene"] = result.scene.values, result.scene.bands
         for field in filter(record.get, _GEOMETRIES):
             record[field] = {name: each.wkb_hex for name, each in record[field].items()}
         record["time"] = time_text(result.time)

@@ -72,7 +72,7 @@ def _run_iter(loop: Any, stage: str, run_whole: Any, idx: int, data_batch: Any) 
             continue
         images = dataset.sets[sample.set_position]
         labelled, tile = images.samples[sample.set_sample], min(metadata.tile, _LARGEST_TILE)
-        found = detect_sample(detector, images, labelled, lowest, tile=tile, every_type=True)
+        found = detect_sample(detector, labelled, lowest, tile=tile, every_type=True)
         sample.pred_instances = to_instances(found.detections)
     loop.evaluator.process(data_samples=samples, data_batch=data_batch)
     runner.call_hook(f"after_{stage}_iter", batch_idx=idx, data_batch=data_batch, outputs=samples)

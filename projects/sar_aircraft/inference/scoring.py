@@ -13,13 +13,10 @@ SCORED_FROM = 0.01
 
 
 def detect_sample(
-    detector: Detector, images: ImageSet, sample: Sample, min_score: float, **options: Any
+    detector: Detector, sample: Sample, min_score: float, **options: Any
 ) -> SceneResult:
     """Search a labelled image, read as its set is. `options` are `Detector.detect`'s."""
-    reading: dict[str, Any] = {"values": images.pixel_values, "bands": images.bands}
-    return detector.detect(
-        sample.source, min_score=min_score, allow_empty=True, **reading, **options
-    )
+    return detector.detect(sample.source, min_score=min_score, allow_empty=True, **options)
 
 
 def as_labelled(result: SceneResult, images: ImageSet) -> Detections:
@@ -30,7 +27,7 @@ def as_labelled(result: SceneResult, images: ImageSet) -> Detections:
 def score_detector(detector: Detector, images: ImageSet) -> Scores:
     """As validation and `test` do, with every type of each box."""
     found = [
-        as_labelled(detect_sample(detector, images, sample, SCORED_FROM, every_type=True), images)
+        as_labelled(detect_sample(detector, sample, SCORED_FROM, every_type=True), images)
         for sample in images.samples
     ]
     truths = [sample.truth(images.classes, images.rotated) for sample in images.samples]

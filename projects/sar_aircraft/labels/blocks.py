@@ -68,7 +68,7 @@ class GriddedScene:
 
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
-        self._map = SceneMap.of(sample.scene) if sample.has_image else None
+        self._map = SceneMap.of(sample.scene.source) if sample.has_image else None
         if self._map and np.abs(self._map.footprint.bounds[1::2]).max() > _HIGHEST_LATITUDE:
             self._map = None
         self.is_on_earth = self._map is not None

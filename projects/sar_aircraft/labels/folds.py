@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sar_aircraft.errors import UserError
-from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.labels.label_set import LabelSet
 from sar_aircraft.labels.review import reviewed_only
 from sar_aircraft.labels.selection import SelectedLabels
@@ -12,7 +11,7 @@ from sar_aircraft.labels.splits import share_out
 
 
 def with_fold(
-    labels: LabelSet, index: int, count: int, pooled: Sequence[str], seed: int, bands: BandChoice
+    labels: LabelSet, index: int, count: int, pooled: Sequence[str], seed: int
 ) -> LabelSet:
     """The set with one fold as its `val` split, and the other folds as its `train` split.
 
@@ -22,11 +21,10 @@ def with_fold(
         count: The number of folds.
         pooled: The splits whose images are shared out. The others are not used.
         seed: Chooses the assignment.
-        bands: The bands by which repeated images are found.
     """
     splits = {n: labels.splits[n] for n in pooled if n in labels.splits.keys() - labels.withheld}
     pool = reviewed_only(replace(labels, splits=splits).samples)
-    folds = share_out(labels, pool, [1] * count, seed, bands) if pool else []
+    folds = share_out(labels, pool, [1] * count, seed) if pool else []
     if not folds or not all(any(sample.objects for sample in fold) for fold in folds):
         raise UserError(
             f"{labels.root}: has too few images with objects that do not overlap to fill {count} "

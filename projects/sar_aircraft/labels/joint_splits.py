@@ -9,7 +9,6 @@ import numpy as np
 import shapely
 
 from sar_aircraft.files import content_key
-from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.labels.audit.pixels import pixels_key
 from sar_aircraft.labels.audit.search import find_links
 from sar_aircraft.labels.block_plan import block_keys, may_need_blocks
@@ -37,7 +36,6 @@ Pair = tuple[_Image, _Image]
 
 def split_together(
     sets: Sequence[LabelSet],
-    bands: Sequence[BandChoice],
     seed: int,
     remembered: Members | None = None,
 ) -> list[dict[str, Split]]:
@@ -47,11 +45,10 @@ def split_together(
 
     Args:
         sets: The data sets.
-        bands: For each, the bands by which repeated images are found.
         seed: Chooses the assignment.
         remembered: A checkpoint's `members`. Its images and blocks keep their splits.
     """
-    pairs = shared_images(sets, bands)
+    pairs = shared_images(sets)
     done: dict[int, dict[str, Split]] = {}
     for index in sorted(range(len(sets)), key=lambda n: "val" not in sets[n].splits):
         labels = sets[index]
@@ -64,14 +61,14 @@ def split_together(
             memory[name.replace("test", "val") if "test" in labels.splits else name] += keys
         for name, keys in (remembered or {}).items():
             memory[name] += keys
-        done[index] = make_splits(labels, seed, memory, split_new=True, bands=bands[index])
-    return without_leaks([done[index] for index in range(len(sets))], bands, pairs)
+        done[index] = make_splits(labels, seed, memory, split_new=True)
+    return without_leaks([done[index] for index in range(len(sets))], pairs)
 
 
-def shared_images(sets: Sequence[LabelSet], bands: Sequence[BandChoice]) -> list[Pair]:
+def shared_images(sets: Sequence[LabelSet]) -> list[Pair]:
     """The whole images that show the same as one of another set."""
     images = [_Image(n, "", sample) for n, each in enumerate(sets) for sample in each.samples]
-    return _shared(images, bands) if sets[1:] else []
+    return _shared(images) if sets[1:] else []
 
 
 def _taken_sides(
@@ -92,7 +89,7 @@ def _taken_sides(
 
 
 def without_leaks(
-    sets: Sequence[Mapping[str, Split]], bands: Sequence[BandChoice], pairs: Sequence[Pair]
+    sets: Sequence[Mapping[str, Split]], pairs: Sequence[Pair]
 ) -> list[dict[str, Split]]:
     """The splits, less training images that another set holds out. See `shared_images`."""
     suspects = {(image.set_index, image.sample.name) for image, _ in pairs}
@@ -104,7 +101,7 @@ def without_leaks(
         if (index, sample.scene_name) in suspects
     ]
     leaking = defaultdict(set)
-    for ours, theirs in _shared(images, bands):
+    for ours, theirs in _shared(images):
         if ours.split == "train" != theirs.split:
             leaking[ours.set_index].add(ours.sample.name)
     kept = [dict(splits) for splits in sets]
@@ -119,9 +116,9 @@ def without_leaks(
     return kept
 
 
-def _shared(images: Sequence[_Image], bands: Sequence[BandChoice]) -> list[Pair]:
+def _shared(images: Sequence[_Image]) -> list[Pair]:
     """Images of different sets that share ground or pixels. Each pair comes in both orders."""
-    pairs = (*_same_files(images), *_same_ground(images), *_same_pixels(images, bands))
+    pairs = (*_same_files(images), *_same_ground(images), *_same_pixels(images))
     across = [pair for pair in pairs if pair[0].set_index != pair[1].set_index]
     return [*across, *((second, first) for first, second in across)]
 
@@ -171,7 +168,7 @@ def _ground_of(sample: Sample) -> shapely.Geometry | None:
     return scene.reviewed_ground if scene.is_on_earth else None
 
 
-def _same_pixels(images: Sequence[_Image], bands: Sequence[BandChoice]) -> list[Pair]:
+def _same_pixels(images: Sequence[_Image]) -> list[Pair]:
     pixels: Counter[int] = Counter()
     for image in images:
         pixels[image.set_index] += image.sample.width * image.sample.height
@@ -181,6 +178,5 @@ def _same_pixels(images: Sequence[_Image], bands: Sequence[BandChoice]) -> list[
         return []
     searched = [image for image in images if image.set_index in pixels]
     parts = [f"{image.set_index} {image.split}" for image in searched]
-    common = bands[0] if all(each == bands[0] for each in bands) else None
-    links = find_links([image.sample for image in searched], parts, common)
+    links = find_links([image.sample for image in searched], parts)
     return [(searched[link.first], searched[link.second]) for link in links]

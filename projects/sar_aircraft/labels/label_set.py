@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from sar_aircraft.errors import UserError
-from sar_aircraft.imagery.windows import Window
+from sar_aircraft.imagery.scene_ref import SceneRef, Window
 from sar_aircraft.labels.problems import LabelError, Place, Problem
 from sar_aircraft.rotated import enclosing_box, envelopes, from_upright
 
 if TYPE_CHECKING:
     from shapely import Geometry
 
+    from sar_aircraft.imagery.bands import BandChoice
     from sar_aircraft.imagery.products import Product
 
 Box = tuple[float, float, float, float]
@@ -101,11 +102,13 @@ class Sample:
     block: Block | None = None
     product: Product | None = None
     """Set where the scene is more than an image file."""
+    values: str = "auto"
+    bands: BandChoice = None
 
     @property
-    def scene(self) -> Path | Product:
-        """The whole scene with all its bands, as `detect` opens it."""
-        return self.product or self.image
+    def scene(self) -> SceneRef:
+        """The whole scene, as `detect` opens it."""
+        return SceneRef(self.product or self.image, self.values, self.bands)
 
     @property
     def path(self) -> Path:
@@ -133,11 +136,12 @@ class Sample:
         return (self.block.left, self.block.top) if self.block else (0, 0)
 
     @property
-    def source(self) -> Path | Product | Window:
+    def source(self) -> SceneRef:
         """What training and scoring read. Ground that was not reviewed is black in it."""
         if self.reviewed_area is None:
             return self.scene
-        return Window(self.scene, *self.origin, self.width, self.height, self.reviewed_area)
+        window = Window(*self.origin, self.width, self.height, self.reviewed_area)
+        return replace(self.scene, window=window)
 
     @property
     def boxes(self) -> np.ndarray:
@@ -202,6 +206,16 @@ class LabelSet:
     def in_fractions(self) -> bool:
         """Whether its files give boxes as fractions of the image, not in pixels."""
         return self.format.startswith("yolo")
+
+    def read_as(self, values: str = "auto", bands: BandChoice = None) -> LabelSet:
+        """The same set, with these settings of `SceneRef` for each of its scenes."""
+        if values == "auto" and bands is None:
+            return self
+        splits = {
+            name: [replace(sample, values=values, bands=bands) for sample in samples]
+            for name, samples in self.splits.items()
+        }
+        return replace(self, splits=splits)
 
     def note(self, place: Place, text: str) -> None:
         self.problems.append(Problem(place, text, is_error=False))

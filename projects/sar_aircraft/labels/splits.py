@@ -10,7 +10,6 @@ import numpy as np
 
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import content_key
-from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.labels.audit.links import group_numbers
 from sar_aircraft.labels.audit.search import find_links
 from sar_aircraft.labels.block_plan import (
@@ -89,7 +88,6 @@ def make_splits(
     remembered: Members | None = None,
     *,
     split_new: bool = False,
-    bands: BandChoice = None,
 ) -> dict[str, Split]:
     """The set's own splits, and those that it lacks, drawn from its training images.
 
@@ -98,7 +96,6 @@ def make_splits(
         seed: Chooses the assignment.
         remembered: A checkpoint's `members`. Its images and blocks keep their splits.
         split_new: Share out what was added since. Otherwise the same ground is scored as before.
-        bands: The bands by which repeated images are found.
     """
     given = given_splits(labels)
     if "train" not in given or "val" in given:
@@ -111,7 +108,7 @@ def make_splits(
         plan = plan_blocks(pool, memory, (sides >= 0).tolist())
         if plan.with_gap:
             settled = _sides_of_units(plan, names, remembered)
-            parts = _split_blocks(plan, names, seed, settled, split_new, bands)
+            parts = _split_blocks(plan, names, seed, settled, split_new)
             if len(parts) > 1 or (memory and settled.max() >= 0):
                 ratio = ":".join(str(_BLOCK_SHARES[name]) for name in names)
                 origin = f"blocks of ground, {ratio}, with a gap between the splits, seed {seed}"
@@ -126,7 +123,7 @@ def make_splits(
     origin += f", repeats kept together, seed {seed}"
     if 0 in sides and not split_new:
         sides = sides.clip(min=0)
-    groups = _groups(plan, bands) if sides.min() < 0 else None
+    groups = _groups(plan) if sides.min() < 0 else None
     parts = {
         name: in_readable_parts(part, for_training=name == "train")
         for name, part in zip(names, assign_splits(pool, shares, seed, groups, sides), strict=True)
@@ -135,12 +132,12 @@ def make_splits(
     return given | drawn | {"train": Split("train", _REST, parts["train"])}
 
 
-def _groups(plan: BlockPlan, bands: BandChoice) -> np.ndarray:
+def _groups(plan: BlockPlan) -> np.ndarray:
     """Units that share ground or pixels. For georeferenced blocks, the ground settles it."""
     units = plan.units
     is_settled = all(unit.block and unit.block.grid == EARTH for unit in units)
     is_one_image = len({unit.image for unit in units}) == 1
-    links = [] if is_settled or is_one_image else find_links(units, bands=bands)
+    links = [] if is_settled or is_one_image else find_links(units)
     pairs = np.array([*plan.same_ground, *(link[:2] for link in links)], int).reshape(-1, 2)
     return connected(len(units), pairs)
 
@@ -160,7 +157,6 @@ def _split_blocks(
     seed: int,
     settled: np.ndarray,
     split_new: bool,
-    bands: BandChoice,
 ) -> dict[str, list[Sample]]:
     """The samples of each split that gets any. Held-out blocks lose the gap around them."""
     if 0 in settled and not split_new:
@@ -175,7 +171,7 @@ def _split_blocks(
         ]
         scored = [replace(s, objects=tuple(o for o in s.objects if not o.crowd)) for s in scored]
         shares = [_BLOCK_SHARES[name] for name in names]
-        assigned = assign_splits(scored, shares, seed, _groups(plan, bands), settled)
+        assigned = assign_splits(scored, shares, seed, _groups(plan), settled)
         for part in range(1, len(names)):
             if part not in settled and not any(sample.objects for sample in assigned[part]):
                 assigned[0] += assigned[part]
@@ -198,24 +194,21 @@ def share_out(
     samples: Iterable[Sample],
     shares: Sequence[float],
     seed: int,
-    bands: BandChoice = None,
 ) -> list[list[Sample]]:
     """Whole images of a set, in parts that share neither ground nor pixels."""
     pool = sorted(samples, key=lambda sample: sample.name)
     plan = BlockPlan(pool)
     if labels.format == "map" or may_need_blocks(pool):
         plan = plan_blocks(pool, BlockMemory({}), [False] * len(pool), cut=False)
-    return assign_splits(pool, shares, seed, _groups(plan, bands))
+    return assign_splits(pool, shares, seed, _groups(plan))
 
 
-def split_anew(
-    labels: LabelSet, shares: Sequence[float], seed: int, bands: BandChoice = None
-) -> LabelSet:
+def split_anew(labels: LabelSet, shares: Sequence[float], seed: int) -> LabelSet:
     """All of a set's images, whatever split they were in, by shares of train, val and test."""
     if not (shares[0] > 0 and min(shares) >= 0 and np.isfinite(shares).all()):
         raise UserError("--shares: expected three numbers, none negative and the first above 0.")
     wanted = {name: share for name, share in zip(SPLITS, shares, strict=True) if share}
-    parts = share_out(labels, labels.samples, list(wanted.values()), seed, bands)
+    parts = share_out(labels, labels.samples, list(wanted.values()), seed)
     if not all(parts):
         raise UserError(
             f"{labels.root}: its images overlap so much that they cannot fill {len(wanted)} "

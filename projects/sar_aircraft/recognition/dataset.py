@@ -72,7 +72,8 @@ class ChipBatches(Dataset[dict[str, Any]]):
         if fine_labels:
             chips = _with_few_fine_labels(chips, types, self.coarse, fine_labels, seed)
         for name, root in (coarse_sets or {}).items():
-            more = labels_at(root)
+            first = self.images.samples[0]
+            more = labels_at(root).read_as(first.values, first.bands)
             extra = self.read(more.splits.get("train", more.samples))
             chips += replace(extra, names=[name] * len(extra))
         self.chip_set, self.chips = chips, chips.pixels
@@ -88,9 +89,7 @@ class ChipBatches(Dataset[dict[str, Any]]):
         self._probabilities = probabilities / probabilities.sum()
 
     def read(self, samples: Sequence[Sample]) -> ChipSet:
-        images = self.images
-        scale = images.model_input.scale or 1
-        return ChipSet.read(samples, scale, self.side, images.pixel_values, images.bands)
+        return ChipSet.read(samples, self.images.model_input.scale or 1, self.side)
 
     def __len__(self) -> int:
         return self.epoch_chips

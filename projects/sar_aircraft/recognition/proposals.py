@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from sar_aircraft.datasets.chips import chips_of
-from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.imagery.model_input import GREY
+from sar_aircraft.imagery.scene_ref import SceneRef
 from sar_aircraft.inference.batch import find_scenes
 from sar_aircraft.labels.formats import inspect_labels
 from sar_aircraft.labels.formats.reading import NoLabelsError
@@ -37,7 +38,7 @@ def propose(
     chips: Iterator[np.ndarray]
     if labels:
         samples = labels.samples
-        chips = (chip for sample in samples for chip in chips_of(sample, values))
+        chips = (chip for sample in samples for chip in chips_of(replace(sample, values=values)))
         given = [found.name for sample in samples for found in sample.objects]
     else:
         samples, given = [], []
@@ -69,7 +70,7 @@ def _loose_chips(
 ) -> Iterator[np.ndarray]:
     """Adds each to `samples` as it goes, so that a file is opened once."""
     for scene, name in find_scenes(inputs).items():
-        pixels = ModelInput(1, scale=1).load(scene, values)
+        pixels = GREY.load(SceneRef(scene, values))
         height, width = pixels.shape
         whole = LabelledObject(UNKNOWN, (0.0, 0.0, float(width), float(height)))
         samples.append(Sample(name, scene.path, width, height, (whole,)))

@@ -12,8 +12,8 @@ import numpy as np
 from sar_aircraft.datasets.chips import ChipSet
 from sar_aircraft.errors import UserError
 from sar_aircraft.imagery.chips import cut, framed, shrunk, windows_of
-from sar_aircraft.imagery.model_input import ModelInput
-from sar_aircraft.imagery.scene import ImageSource
+from sar_aircraft.imagery.model_input import GREY
+from sar_aircraft.imagery.scene_ref import ImageSource, SceneRef
 from sar_aircraft.inference.backends import open_either
 from sar_aircraft.inference.engines import Engine
 from sar_aircraft.labels.formats import read_labels
@@ -72,8 +72,8 @@ class Recognizer:
 
     def with_known(self, data: str | Path, values: str = "auto") -> Recognizer:
         """One that also knows a labelled set's chips, which may be of new types."""
-        samples = read_labels(Path(data)).samples
-        known = ChipSet.read(samples, self.metadata.scale, self.metadata.side, values)
+        samples = read_labels(Path(data)).read_as(values).samples
+        known = ChipSet.read(samples, self.metadata.scale, self.metadata.side)
         known = known.only([*{*known.names} - {*self.gallery.coarse, UNKNOWN}])
         if not len(known):
             raise UserError(f"{data}: holds no chip with a type. Give a folder for each type.")
@@ -84,8 +84,7 @@ class Recognizer:
 
     def recognize(self, chips: Iterable[ImageSource], values: str = "auto") -> list[Typed]:
         """Files or arrays that each hold one object, at the resolution that it was trained at."""
-        read = ModelInput(1, scale=1).load
-        return list(self.type_pixels(read(chip, values) for chip in chips))
+        return list(self.type_pixels(GREY.load(SceneRef.of(chip, values=values)) for chip in chips))
 
     def type_pixels(
         self, chips: Iterable[np.ndarray], given: Sequence[str] = (), zoom: float = 1.0

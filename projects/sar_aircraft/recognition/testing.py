@@ -24,9 +24,7 @@ def report_on(
     seen_regions: Sequence[np.ndarray] | None,
 ) -> TypeReport:
     gallery, types = gallery_of(checkpoint), checkpoint.classes
-    chips = ChipSet.read(
-        split.samples, cfg.model_input.scale, cfg.model.side, cfg.data.pixel_values, cfg.data.bands
-    )
+    chips = ChipSet.read(split.samples, cfg.model_input.scale, cfg.model.side)
     typed = np.isin(chips.names, types)
     if not typed.any():
         raise UserError(f"The {split} has no chip of the types {', '.join(types)}.")

@@ -17,7 +17,8 @@ from sar_aircraft.geo.georeference import Georeference, ground_steps
 from sar_aircraft.geo.polygons import merged
 from sar_aircraft.imagery.acquisition import time_text
 from sar_aircraft.imagery.products import Product, open_raster
-from sar_aircraft.imagery.scene import ImageSource, Scene
+from sar_aircraft.imagery.scene import Scene
+from sar_aircraft.imagery.scene_ref import SceneRef
 from sar_aircraft.results.counts import counts_text
 from sar_aircraft.structures.boxes import Detections
 
@@ -51,8 +52,8 @@ class SceneResult:
     """(lon, lat) of each box's centre and then its four corners; None with no georeferencing."""
     note: str
     """How the scene was read."""
-    value_kind: str
-    source: ImageSource
+    scene: SceneRef
+    """With the values and the bands that were settled on, so that it reads the same again."""
     resolution: float | None = None
     """Metres a pixel, where known."""
     rotated: np.ndarray | None = None
@@ -61,8 +62,6 @@ class SceneResult:
     """A recogniser's, if one named the types."""
     tracks: np.ndarray | None = None
     """In a video: the number that each object keeps from frame to frame."""
-    bands: list[int] | None = None
-    """The bands that were read, counted from 1."""
     pixel_size: np.ndarray | None = None
     """Metres for a pixel along x and y, where sizes are not taken from `places`."""
     areas: np.ndarray | None = None
@@ -96,11 +95,12 @@ class SceneResult:
     @property
     def path(self) -> Path | None:
         """The scene's file, folder or zip, unless it was given in memory."""
-        return Path(str(self.source)) if isinstance(self.source, str | Path | Product) else None
+        source = self.scene.source
+        return Path(str(source)) if isinstance(source, str | Path | Product) else None
 
     def georeference(self) -> Georeference | None:
         """The mapping that placed the objects. The scene is opened again for it."""
-        with closing(open_raster(self.source)) as raster:
+        with closing(open_raster(self.scene.source)) as raster:
             georeference = raster.georeference()
         return (
             georeference.at_sea_level() if georeference and self.is_at_sea_level else georeference
@@ -108,7 +108,7 @@ class SceneResult:
 
     def open_scene(self) -> Scene:
         """The scene in grey, read as it was for detection."""
-        scene = Scene(self.source, 1, self.value_kind, self.bands)
+        scene = Scene(self.scene, 1)
         scene.windows = self.windows
         return scene
 

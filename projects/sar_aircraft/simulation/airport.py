@@ -30,7 +30,7 @@ def simulate_airport(rng: np.random.Generator, side: int, pixel_size: float) -> 
     radar = Radar(
         pixel_size,
         pixel_size * (rng.uniform(2.2, 3.8) if rng.random() < 0.8 else rng.uniform(1.4, 2.2)),
-        pixel_size * log_uniform(rng, 1.05, 1.7),
+        pixel_size * log_uniform(rng, 1.0, 1.45),
         look,
         incidence=rng.uniform(24, 52),
         weighting=rng.uniform(0.56, 0.78),

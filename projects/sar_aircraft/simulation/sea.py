@@ -38,6 +38,8 @@ def simulate_sea(rng: np.random.Generator, side: int, pixel_size: float) -> Simu
         looks, oversampling = pick(rng, [4.4, 4.4, 4.4, 1, 9]), rng.uniform(1.6, 2.3)
     else:
         looks, oversampling = pick(rng, [1, 1, 1, 2, 4]), log_uniform(rng, 1.05, 2.6)
+        if rng.random() < 0.2:  # In an enlarged image, a grain of speckle is as large as a boat.
+            oversampling *= rng.uniform(2, 4)
     look = 1j ** int(rng.integers(4)) * heading(pick(rng, [0, rng.normal(0, 0.2)]))
     in_range, in_azimuth = pixel_size * (oversampling * np.exp(rng.normal(0, 0.1, 2))).clip(min=1)
     radar = Radar(
@@ -117,6 +119,9 @@ class _Sea:
         if rng.random() < 0.6:  # Swell.
             grain = max(1.5, log_uniform(rng, 8, 80) / self.pixel)
             decibels += self._streaks(grain, rng.uniform(1, 5), rng.uniform(0, 2.2))
+        if self.pixel < 7 and rng.random() < 0.25:  # Fine cells resolve a rough sea's crests.
+            grain = self.site.radar.range_resolution / self.pixel * rng.uniform(1.2, 3)
+            decibels += self._streaks(grain, rng.uniform(1, 2), rng.uniform(1, 3))
         if rng.random() < 0.3:  # Slicks and calms, which leave patches of rough water between them.
             field = self._fractal(log_uniform(rng, 40, 300)) + rng.normal(0, 0.8)
             decibels -= rng.uniform(4, 18) * (field * rng.uniform(1, 8)).clip(0, 1)
@@ -246,7 +251,8 @@ class _Sea:
 
     @property
     def _lengths(self) -> tuple[float, float]:
-        shortest = max(_LENGTHS[0], _SHORTEST_PIXELS * self.pixel)
+        blur = np.sqrt(self.site.radar.cell_area)
+        shortest = max(_LENGTHS[0], _SHORTEST_PIXELS * max(self.pixel, blur / 3))
         return shortest, max(shortest, min(_LENGTHS[1], _LONGEST_PIXELS * self.pixel))
 
     def _near(self, length: float) -> float:

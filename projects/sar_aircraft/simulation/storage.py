@@ -15,7 +15,8 @@ def plain_picture(amplitude: np.ndarray) -> np.ndarray:
 def linear_picture(rng: np.random.Generator, amplitude: np.ndarray) -> np.ndarray:
     """As sets of aircraft come: clipped amplitude, some with black raised, and half as JPEG."""
     # Putting an image on the map interpolates it, which smooths its speckle a little.
-    across, down = (np.array([share, 1 - share], np.float32) for share in rng.uniform(0, 0.5, 2))
+    shares = rng.uniform(0, (0.5, 0.33))
+    across, down = (np.array([share, 1 - share], np.float32) for share in shares)
     amplitude = cv2.sepFilter2D(amplitude, -1, across, down)
     picture = (amplitude * np.float32(log_uniform(rng, 3, 18))).clip(max=255)
     if rng.random() < 0.25:
@@ -37,9 +38,9 @@ def any_picture(rng: np.random.Generator, amplitude: np.ndarray) -> np.ndarray:
         picture = (ratio**power - black) * np.float32(log_uniform(rng, 5, 45))
         if (overflow := rng.random()) < 0.1:
             picture = picture.clip(min=0) % 256
-        elif overflow < 0.4:
-            is_lost = rng.random(picture.shape, np.float32) < rng.uniform(0.1, 0.45)
-            picture[is_lost & (picture > log_uniform(rng, 255, 800))] = 0
+        elif overflow < (0.7 if power == 2 else 0.2):  # Power soon outgrows 16 signed bits.
+            is_lost = rng.random(picture.shape, np.float32) < rng.uniform(0.25, 0.55)
+            picture[is_lost & (picture > log_uniform(rng, 230, 600))] = 0
     return _saved(rng, picture)
 
 

@@ -179,15 +179,13 @@ def _scorers(
 
 def _save(cfg: Config | None, scorer: Scorer, entries: Sequence[Entry], folder: Path) -> str:
     """One data set's tables and pictures. Gives the tables as Markdown."""
-    data = scorer.data
     if scorer.parts[1:]:
         folds = enumerate((part.split.samples for part in scorer.parts), 1)
         rows = dict.fromkeys((s.scene_name, fold) for fold, samples in folds for s in samples)
         atomic_write_text(folder / "images_by_fold.csv", as_csv([("image", "fold"), *rows]))
     if panels := {entry.name: entry.reported for entry in entries if entry.reported}:
-        shown = ModelInput(choose_channels(scorer.samples, data.bands), scale=1)
-        reading = data.pixel_values, data.rotated, data.bands
-        images = ImageSet(scorer.samples, tuple(scorer.classes), shown, *reading)
+        shown = ModelInput(choose_channels(scorer.samples), scale=1)
+        images = ImageSet(scorer.samples, tuple(scorer.classes), shown, scorer.data.rotated)
         save_pictures(images, panels, scorer.parts[0].split.name, folder / "pictures")
     return save_results_tables(entries, _method(cfg, scorer, entries[0]), folder)
 

@@ -67,11 +67,9 @@ class Scorer:
         self.samples = [sample for part in parts for sample in part.split.samples]
         self._folds = np.repeat(range(len(parts)), [len(part.split.samples) for part in parts])
         self._seen = [
-            regions
-            for part in parts
-            for regions in seen_regions(part.trained, part.split.samples, data.bands)
+            regions for part in parts for regions in seen_regions(part.trained, part.split.samples)
         ]
-        self._groups = group_numbers(len(self.samples), find_links(self.samples, bands=data.bands))
+        self._groups = group_numbers(len(self.samples), find_links(self.samples))
         has_objects = [any(not o.crowd for o in sample.objects) for sample in self.samples]
         self.places = len({*self._groups[has_objects]})
 

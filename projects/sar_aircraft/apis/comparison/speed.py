@@ -69,8 +69,7 @@ def _built(cfg: Config, path: Path) -> tuple[Config, Any, dict[str, Any]]:
 def _load(cfg: Config, path: Path, data: DataSet, samples: list[Sample]) -> _Loaded:
     cfg, model, size = _built(cfg, path)
     model_input = ModelInput(**cfg.model_input)
-    reading: dict[str, Any] = {"pixel_values": data.pixel_values, "bands": data.bands}
-    images = ImageSet(samples, tuple(cfg.data.classes), model_input, **reading)
+    images = ImageSet(samples, tuple(cfg.data.classes), model_input)
     complete_eval_loader(cfg, "test_dataloader", [{}])
     dataset = DATASETS.build({**cfg.test_dataloader.dataset, "images": images})
     items = (dataset[index] for index in range(len(dataset)))

@@ -10,7 +10,8 @@ from mmengine.registry import TRANSFORMS
 
 import sar_aircraft.compat  # noqa: F401
 from sar_aircraft.datasets.transforms.paste import Paster
-from sar_aircraft.imagery.model_input import ModelInput
+from sar_aircraft.imagery.model_input import GREY, ModelInput
+from sar_aircraft.imagery.scene_ref import SceneRef
 
 
 @TRANSFORMS.register_module()
@@ -40,21 +41,23 @@ class LoadScene(BaseTransform):
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         if results.get("img_path"):
-            source = results.get("source") or Path(results["img_path"])
+            source = Path(results["img_path"])
         else:  # An array from one of mmdet's inferencers, whose colour is BGR.
             source = results["img"][..., 2::-1] if results["img"].ndim == 3 else results["img"]
-        reading = results.get("reading", self.reading)
+        scene = results.get("source") or SceneRef(source, *self.reading)
         resize = self.resize and "dataset" in results  # Only a training item names its data set.
 
         def decode() -> np.ndarray:
-            image = self.model_input.load(source, *reading)
+            image = self.model_input.load(scene)
             return self.model_input.resize(image) if resize else image
 
         if cache := getattr(results.get("dataset"), "decoded", None):
             # A killed run may have left its cache, so the key says which file this is.
             file = results["img_path"], Path(results["img_path"]).stat().st_mtime_ns
             part = [results[key] for key in ("img_id", "width", "height")]
-            image = cache.get(repr((file, part, reading, self.model_input, resize)), decode)
+            image = cache.get(
+                repr((file, part, scene.values, scene.bands, self.model_input, resize)), decode
+            )
         else:
             image = decode()
         results.update(img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
@@ -121,7 +124,7 @@ class PasteChips(BaseTransform):
         instances = dataset.get_data_info(results["sample_idx"])["instances"]
         taken = np.array([each["bbox"] for each in instances]).reshape(-1, 4)
         rng = np.random.default_rng(np.random.randint(2**31))  # noqa: NPY002
-        image, added = self.paster.paste(source.load_unfiltered(results["source"]), taken, rng)
+        image, added = self.paster.paste(GREY.load(results["source"]), taken, rng)
         more = [
             {
                 "bbox": found.box,

@@ -69,10 +69,9 @@ def prune(cfg: Config, model: str | Path, request: Request, say: Say = print) ->
         data.name: held_out_splits(
             checkpoint,
             data.root,
-            pixel_values=data.pixel_values,
-            bands=data.bands,
             selection=data.selection or None,
             label_offset=data.label_offset,
+            **data.reading,
         )
         for data in read_data_sets(cfg, classes=checkpoint.classes)
     }

@@ -19,10 +19,10 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from sar_aircraft.errors import UserError
 from sar_aircraft.files import as_cell_text, atomic_write, reporting_full_disk
+from sar_aircraft.fonts import legible_names
 from sar_aircraft.imagery.video import Video
 from sar_aircraft.inference.video.tracking import TrackedFrame
 from sar_aircraft.results.result import SceneResult
-from sar_aircraft.results.writers.fonts import legible_names
 from sar_aircraft.results.writers.pictures import COLOURS
 from sar_aircraft.results.writers.tables import cells_of, columns_of
 

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.labels.audit.box_transfer import BoxTransfer, Conflict
 from sar_aircraft.labels.audit.links import Link, both_ways, group_numbers
 from sar_aircraft.labels.audit.search import find_links
@@ -23,7 +22,7 @@ class Audit:
     """The splits whose labels are withheld. Their lack of boxes is no conflict."""
 
     @classmethod
-    def of(cls, labels: LabelSet, bands: BandChoice = None) -> Audit:
+    def of(cls, labels: LabelSet) -> Audit:
         named = [(s, name) for name in (*SPLITS, UNLISTED) for s in labels.splits.get(name, ())]
         samples, splits = [sample for sample, _ in named], [name for _, name in named]
         first_listing: dict[str, int] = {}
@@ -32,7 +31,7 @@ class Audit:
             for index, sample in enumerate(samples)
             if (first := first_listing.setdefault(sample.name, index)) != index
         ]
-        by_pair = {link[:2]: link for link in (*find_links(samples, splits, bands), *listed_twice)}
+        by_pair = {link[:2]: link for link in (*find_links(samples, splits), *listed_twice)}
         return cls(samples, splits, list(by_pair.values()), frozenset(labels.withheld))
 
     @cached_property
@@ -71,13 +70,11 @@ class Audit:
         return list(distinct.values())
 
 
-def seen_regions(
-    trained: Sequence[Sample], scored: Sequence[Sample], bands: BandChoice = None
-) -> list[np.ndarray]:
+def seen_regions(trained: Sequence[Sample], scored: Sequence[Sample]) -> list[np.ndarray]:
     """For each scored image, the (N, 4) regions of it that a training image also shows."""
     samples = [*trained, *scored]
     regions: list[list[np.ndarray]] = [[] for _ in scored]
-    for link in both_ways(find_links(samples, [0] * len(trained) + [1] * len(scored), bands)):
+    for link in both_ways(find_links(samples, [0] * len(trained) + [1] * len(scored))):
         if link.first < len(trained) <= link.second:
             regions[link.second - len(trained)].append(link.shared_region(samples))
     return [np.array(each).reshape(-1, 4) for each in regions]

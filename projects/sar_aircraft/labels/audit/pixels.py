@@ -8,7 +8,6 @@ import numpy as np
 from tqdm import tqdm
 
 from sar_aircraft.files import content_key
-from sar_aircraft.imagery.bands import BandChoice
 from sar_aircraft.imagery.model_input import open_grey
 from sar_aircraft.labels.audit.hashes import (
     ImageHashes,
@@ -34,9 +33,7 @@ def pixels_key(sample: Sample) -> int:
     return hash((key, *sample.origin, sample.width, sample.height)) if sample.block else key
 
 
-def pixel_links(
-    samples: Sequence[Sample], splits: np.ndarray, bands: BandChoice = None
-) -> Iterator[Link]:
+def pixel_links(samples: Sequence[Sample], splits: np.ndarray) -> Iterator[Link]:
     """Yields the most certain kinds of link first. A pair may come again as a weaker kind."""
     present = [index for index, sample in enumerate(samples) if sample.has_image]
     if not present:
@@ -50,7 +47,7 @@ def pixel_links(
 
     def hashed(index: int) -> ImageHashes:
         sample = samples[index]
-        with open_grey(sample.source if sample.block else sample.scene, bands) as scene:
+        with open_grey(sample.source if sample.block else sample.scene) as scene:
             return hash_image(scene, spacing)
 
     # Each thread holds several copies of an image, or of a band of a large one, in floats.

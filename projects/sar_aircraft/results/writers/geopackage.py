@@ -8,6 +8,8 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import numpy as np
 import shapely
 
+from sar_aircraft.errors import IncompleteWriteError
+
 # GDAL before 3.7, which QGIS's long-term releases have had, warns of any later version.
 _VERSION = "1.2"
 _DTYPES = {str: object, float: np.float64, int: np.int32}
@@ -99,7 +101,7 @@ def write_layer(
         layer_metadata=metadata,
     )
     if stored["features"] != len(polygons) or not stored["capabilities"]["fast_spatial_filter"]:
-        raise OSError(f"{path}: the layer {name} was not written whole.")
+        raise IncompleteWriteError
 
 
 def write_styles(path: Path, styles: Mapping[str, str]) -> None:
@@ -115,15 +117,18 @@ def write_styles(path: Path, styles: Mapping[str, str]) -> None:
         "update_time": np.full(len(styles), "NaT", "datetime64[ms]"),
     }
     if _write(path, "layer_styles", None, columns)["features"] != len(styles):
-        raise OSError(f"{path}: its styles were not written whole.")
+        raise IncompleteWriteError
 
 
 def _write(
     path: Path, name: str, wkb: np.ndarray | None, columns: dict[str, np.ndarray], **options: Any
 ) -> dict[str, Any]:
     """GDAL passes over some failures to write to a full disk, so this says what was stored."""
-    from pyogrio import raw, read_info  # It loads a GDAL of its own, so only when needed.
+    from pyogrio import errors, raw, read_info  # It loads a GDAL of its own, so only when needed.
 
     options |= {"layer": name, "driver": "GPKG", "dataset_options": {"VERSION": _VERSION}}
-    raw.write(path, wkb, list(columns.values()), list(columns), **options)
-    return read_info(path, layer=name)
+    try:
+        raw.write(path, wkb, list(columns.values()), list(columns), **options)
+        return read_info(path, layer=name)
+    except (errors.DataSourceError, errors.DataLayerError) as error:
+        raise IncompleteWriteError from error

@@ -17,6 +17,8 @@ from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 from rasterio.enums import Resampling
 
+from sar_aircraft.errors import IncompleteWriteError
+from sar_aircraft.geo.gdal import GDAL_ERRORS
 from sar_aircraft.geo.georeference import WGS84, Georeference, pixel_grid
 from sar_aircraft.imagery.scene import Box, Scene
 from sar_aircraft.imagery.signature import SOFTWARE
@@ -65,11 +67,17 @@ def write_geotiff(result: SceneResult, path: Path) -> None:
 
 @contextmanager
 def _new_picture(path: Path, **grid: Any) -> Iterator[Any]:
-    with rasterio.open(path, "w+", compress="deflate", zlevel=1, **grid, **_PROFILE) as picture:
-        picture.update_tags(TIFFTAG_SOFTWARE=SOFTWARE)
-        yield picture
-        factors = [4**n for n in range(1, 6) if 4**n * 256 <= max(picture.shape)]
-        picture.build_overviews(factors, Resampling.average)
+    try:
+        with rasterio.open(path, "w+", compress="deflate", zlevel=1, **grid, **_PROFILE) as picture:
+            picture.update_tags(TIFFTAG_SOFTWARE=SOFTWARE)
+            yield picture
+            factors = [4**n for n in range(1, 6) if 4**n * 256 <= max(picture.shape)]
+            picture.build_overviews(factors, Resampling.average)
+        # GDAL passes over a failure to write what it still holds when the file is closed.
+        with rasterio.open(path) as written:
+            written.checksum(1)
+    except GDAL_ERRORS as error:
+        raise IncompleteWriteError from error
 
 
 def _copy(scene: Scene, view: Box, file: Any) -> None:

@@ -81,7 +81,7 @@ def footprints_of(results: Sequence[SceneResult], folder: Path) -> tuple[np.ndar
                 *(result.image, area, result.model, result.threshold, FOOTPRINTS_VERSION),
                 *(time_text(result.time), result.shares.get(area)),
                 *("sea" if result.is_at_sea_level else "terrain", _way_to(result.path, folder)),
-                *(result.value_kind, ",".join(map(str, result.bands or ()))),
+                *(result.scene.values, ",".join(map(str, np.ravel(result.scene.bands or ())))),
             )
             rows.append(dict(zip(_FOOTPRINT_COLUMNS, values, strict=True)))
     return np.array(polygons, object), rows

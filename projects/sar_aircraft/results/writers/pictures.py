@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 from PIL.PngImagePlugin import PngInfo
 
+from sar_aircraft.fonts import legible_names
 from sar_aircraft.imagery.chips import cut
 from sar_aircraft.imagery.scene import Box, resized
 from sar_aircraft.imagery.signature import SOFTWARE
-from sar_aircraft.results.writers.fonts import legible_names
 from sar_aircraft.structures.boxes import box_sizes
 
 if TYPE_CHECKING:

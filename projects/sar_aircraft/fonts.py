@@ -1,7 +1,7 @@
-"""Fonts for the class names that are drawn on pictures and video frames."""
+"""Fonts for the names that are drawn on pictures, video frames and figures."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import cast
 
@@ -26,10 +26,8 @@ def legible_names(classes: Sequence[str], size: int) -> list[tuple[str, FreeType
     """
     default = cast(FreeTypeFont, ImageFont.load_default(size))
     fonts = {name: default for name in classes if name.isascii()}
-    candidates = _system_fonts(max(size, _SMALLEST_CHINESE))
-    while (lacking := set(classes) - set(fonts)) and (font := next(candidates, None)):
-        fonts |= {name: font for name in lacking if _can_draw(font, f"{name}0")}
-    numbered = {name: f"type {n}" for n, name in enumerate(classes, 1) if name in lacking}
+    fonts |= fonts_for({*classes} - {*fonts}, max(size, _SMALLEST_CHINESE))
+    numbered = {name: f"type {n}" for n, name in enumerate(classes, 1) if name not in fonts}
     if numbered:
         logging.getLogger(__name__).warning(
             "No font was found for some class names, so they are drawn as numbers: %s. Install a "
@@ -39,10 +37,17 @@ def legible_names(classes: Sequence[str], size: int) -> list[tuple[str, FreeType
     return [(numbered.get(name, name), fonts.get(name, default)) for name in classes]
 
 
-def _system_fonts(size: int) -> Iterator[FreeTypeFont]:
+def fonts_for(texts: Iterable[str], size: int = 20) -> dict[str, FreeTypeFont]:
+    """For each text that an installed font can draw whole, the first such font."""
+    lacking = {*texts}
+    found: dict[str, FreeTypeFont] = {}
     for name in _SYSTEM_FONTS:
-        with suppress(OSError):
-            yield ImageFont.truetype(name, size)
+        if lacking:
+            with suppress(OSError):
+                font = ImageFont.truetype(name, size)
+                found |= {text: font for text in lacking if _can_draw(font, text)}
+        lacking -= found.keys()
+    return found
 
 
 def _can_draw(font: FreeTypeFont, text: str) -> bool:
