@@ -1,8 +1,9 @@
 """Measure `changes`: how many changes it invents, and how long many dates take.
 
 `speckle` shows a model the same scenes twice, with fresh speckle. Nothing has moved, so each
-arrival and departure is false. The scenes are simulated seas of 10 m pixels, or else the images of
-`--data`, each multiplied by four-look speckle.
+arrival and departure is false. The scenes are simulated seas or airports, or else the images of
+`--data`, each multiplied by four-look speckle. A simulated scene is then shown without its
+objects, and each that is said to have stayed is a hidden departure.
 
 `speed` follows simulated objects over many dates, of which a tenth come or go on each. Its
 times are processor seconds.
@@ -16,6 +17,8 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+from unittest import mock
 
 import numpy as np
 import rasterio
@@ -27,33 +30,53 @@ from sar_aircraft.imagery.model_input import load_grey
 from sar_aircraft.imagery.scene_ref import SceneRef
 from sar_aircraft.results import writers
 from sar_aircraft.results.result import SceneResult
+from sar_aircraft.simulation import airport, sea
 from sar_aircraft.simulation.formation import Radar, Site
-from sar_aircraft.simulation.sea import sea_on
+from sar_aircraft.simulation.scenes import SimulatedScene
+from sar_aircraft.structures.boxes import ious
 
 _SENTINEL_1 = Radar(pixel_size=10, range_resolution=20, azimuth_resolution=22, looks=4.4)
+_GAOFEN_3 = Radar(0.5, 1.4, 0.6, look=0.98 + 0.2j, weighting=0.65, persistence=0.7)
 
 
-def simulated_pairs(count: int) -> Iterator[list[np.ndarray]]:
-    for seed in range(count):
-        site = Site(np.random.default_rng([25, seed]), _SENTINEL_1, 512)
-        sea_on(site)
-        yield [np.sqrt(site.intensity()) for _ in range(2)]
+def simulated_dates(kind: str, seed: int) -> tuple[list[np.ndarray], np.ndarray]:
+    """Two images of a site and one without its objects; and the objects' boxes."""
+    module, adder = (sea, "add_ship") if kind == "sea" else (airport, "add_aircraft")
+    add = getattr(module, adder)
+
+    def built() -> tuple[Site, SimulatedScene]:
+        rng = np.random.default_rng([25, seed])
+        site = Site(rng, _SENTINEL_1, 512) if kind == "sea" else Site(rng, _GAOFEN_3, 768)
+        return site, sea.sea_on(site) if kind == "sea" else airport.airport_on(site)
+
+    def add_unseen(site: Site, *arguments: Any, **options: Any) -> None:
+        # The same numbers are drawn, so that all else stays where it was.
+        add(site, *arguments[:-1], -200, **options)
+
+    site, scene = built()
+    with mock.patch.object(module, adder, add_unseen):
+        emptied, _ = built()
+    emptied.rng = np.random.default_rng(seed)
+    images = [np.sqrt(each.intensity()) for each in (site, site, emptied)]
+    return images, np.reshape([each.box for each in scene.objects], (-1, 4))
 
 
-def real_pairs(folder: Path, count: int) -> Iterator[list[np.ndarray]]:
+def real_pairs(folder: Path, count: int) -> Iterator[tuple[list[np.ndarray], None]]:
     rng = np.random.default_rng(0)
     for image in map(load_grey, sorted(folder.iterdir())[:count]):
-        yield [(image + 1.0) * np.sqrt(rng.gamma(4, 1 / 4, image.shape)) for _ in range(2)]
+        yield [(image + 1.0) * np.sqrt(rng.gamma(4, 1 / 4, image.shape)) for _ in range(2)], None
 
 
 def speckle(args: argparse.Namespace, folder: Path) -> None:
-    detector = Detector.load(args.model)
-    pairs = real_pairs(args.data, args.scenes) if args.data else simulated_pairs(args.scenes)
-    grid = rasterio.Affine(args.resolution, 0, 500_000, 0, -args.resolution, 3_300_000)
+    is_sea = args.scene == "sea"
+    detector = Detector.load(args.model or ("ship" if is_sea else "aircraft"))
+    metres = args.resolution or (_SENTINEL_1 if is_sea else _GAOFEN_3).pixel_size
+    simulated = (simulated_dates(args.scene, seed) for seed in range(args.scenes))
+    grid = rasterio.Affine(metres, 0, 500_000, 0, -metres, 3_300_000)
     totals: dict[str, Counter[str]] = {"with candidates": Counter(), "without": Counter()}
-    for pair in pairs:
+    for images, boxes in real_pairs(args.data, args.scenes) if args.data else simulated:
         found = []
-        for number, pixels in enumerate(pair):
+        for number, pixels in enumerate(images):
             path, size = folder / f"{number}.tif", pixels.shape[::-1]
             with rasterio.open(path, "w", "GTiff", *size, 1, "EPSG:32624", grid, "float32") as file:
                 file.write(pixels, 1)
@@ -62,10 +85,20 @@ def speckle(args: argparse.Namespace, folder: Path) -> None:
         for total, dates in zip(
             totals.values(), (found, [replace(each, **none) for each in found]), strict=True
         ):
-            total.update(row["change"] for row in compare_dates(*dates).rows)
+            total.update(row["change"] for row in compare_dates(*dates[:2]).rows)
+            if boxes is not None:
+                is_true = ious(dates[0].boxes[:, None], boxes).max(1, initial=0) >= 0.25
+                rows = compare_dates(dates[0], dates[2]).rows
+                total.update(
+                    f"gone, {row['change']}"
+                    for row in rows
+                    if np.isclose(dates[0].scores[is_true], row["score_before"] or 0, 0, 1e-4).any()
+                )
     for name, total in totals.items():
         false, stayed = total["arrived"] + total["left"], total["stayed"]
         print(f"{name}: {false} false changes beside {stayed} that stayed ({false / stayed:.1%})")
+        if gone := total["gone, stayed"] + total["gone, left"]:
+            print(f"  {total['gone, stayed']} of {gone} departures hidden")
 
 
 def speed(args: argparse.Namespace, folder: Path) -> None:
@@ -98,11 +131,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
     command = commands.add_parser("speckle")
-    command.add_argument("--model", default="ship")
+    command.add_argument("--scene", choices=["sea", "airport"], default="sea")
+    command.add_argument("--model", help="the default is the shipped one for the scene")
     command.add_argument("--min-score", type=float)
     command.add_argument("--scenes", type=int, default=100)
     command.add_argument("--data", type=Path, help="a folder of real images")
-    command.add_argument("--resolution", type=float, default=10, help="the metres in their pixel")
+    command.add_argument("--resolution", type=float, help="the metres in their pixel")
     command.set_defaults(run=speckle)
     command = commands.add_parser("speed")
     command.add_argument("--dates", type=int, default=100)

@@ -21,6 +21,7 @@ from sar_aircraft.apis import load_config
 from sar_aircraft.apis.train import train
 from sar_aircraft.cli.arguments import config_options
 from sar_aircraft.datasets.chips import chips_of
+from sar_aircraft.datasets.simulator import write_simulated_set
 from sar_aircraft.imagery.chips import framed, shrunk
 from sar_aircraft.labels.formats import read_labels, write_labels
 from sar_aircraft.labels.label_set import Sample
@@ -128,6 +129,20 @@ def show(name: str, trials: Sequence[dict]) -> None:
     print(f"{name}: {means}{spread}", flush=True)
 
 
+def pretrained(config: str, options: dict, work: Path, airports: int) -> dict:
+    """The options to go on from a network that has learnt the simulated types."""
+    if not (data := work.parent / f"airports_{airports}").exists():
+        write_simulated_set(data, airports, scene="airport")
+    options = options | {"model_input.scale": options.get("model_input.scale", 0.5)}
+    run = {"work_dir": str(work / "pretraining"), "resume": True, "train_cfg.max_epochs": 60}
+    if not (weights := work / "pretraining/best.pth").exists():
+        cfg = load_config(f"recognition/{config}", options | run)
+        cfg.data.update(root=str(data), hold_out=False)
+        with contextlib.redirect_stdout(io.StringIO()):
+            train(cfg)
+    return options | {"load_from": str(weights)}
+
+
 def cross_validate(args: argparse.Namespace) -> None:
     labels, groups = read_labels(args.data), None
     if args.groups:
@@ -149,6 +164,8 @@ def cross_validate(args: argparse.Namespace) -> None:
     for name, (config, options) in list(ACD.items()):
         if not args.only or name in args.only:
             work, options = args.work / name, options | config_options(args)
+            if args.pretrain:
+                options = pretrained(config, options, work, args.pretrain)
             show(name, [trial(config, options, d, work / d.name, *test) for d, *test in folds])
 
 
@@ -206,6 +223,7 @@ if __name__ == "__main__":
     parser.add_argument("work", type=Path, help="a scratch folder; what it holds is not redone")
     parser.add_argument("--groups", type=Path, help="a CSV of file and group; default: the audit's")
     parser.add_argument("--seed", type=int, default=0, help="of the folds")
+    parser.add_argument("--pretrain", type=int, metavar="AIRPORTS", help="simulate so many first")
     parser.add_argument("--only", nargs="+", choices=list(ACD))
     parser.add_argument("--cfg-options", nargs="+", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()

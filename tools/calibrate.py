@@ -9,14 +9,13 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from sar_aircraft import Detector
+from sar_aircraft.datasets.simulated_images import land_picture
 from sar_aircraft.deploy.measures import held_out_splits
 from sar_aircraft.engine.checkpoint import Checkpoint, write_plain
 from sar_aircraft.inference.scoring import detect_sample
 from sar_aircraft.models.dense_heads.single_map import SingleMapHead
-from sar_aircraft.models.known_types import registered_class
-from sar_aircraft.simulation.airport import simulate_airport
+from sar_aircraft.models.known_types import builds
 from sar_aircraft.simulation.sea import random_pixel_size, simulate_sea
-from sar_aircraft.simulation.storage import linear_picture
 from sar_aircraft.structures.boxes import Detections, box_sizes, covered, ious
 from sar_aircraft.structures.calibration import calibration_terms
 
@@ -64,8 +63,7 @@ def in_simulated_seas(detector: Detector, count: int) -> Iterator[Judged]:
 
 def on_simulated_land(detector: Detector, count: int) -> Iterator[Judged]:
     for index in range(count):
-        rng = np.random.default_rng([index, 1, 3])
-        pixels = linear_picture(rng, simulate_airport(rng, 768, 0.5).amplitude[0])
+        pixels = land_picture(np.random.default_rng([index, 1, 3]))
         found = detector.detect(pixels, min_score=_LEAST_ESTIMATE).detections
         yield found, np.zeros(len(found), bool)
 
@@ -76,13 +74,13 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("data", type=Path, nargs="+")
     parser.add_argument("--seas", type=int, default=0, help="add so many simulated seas")
-    parser.add_argument("--land", type=int, default=0, help="and airports, which have no ship")
+    parser.add_argument("--land", type=int, default=0, help="and scenes of land, with no ship")
     parser.add_argument(
         "--min-length", type=float, default=0, metavar="PX", help="the sets label nothing shorter"
     )
     args = parser.parse_args()
     checkpoint, detector = Checkpoint.read(args.checkpoint), Detector.load(args.checkpoint, "torch")
-    if not issubclass(registered_class(checkpoint.model.get("bbox_head")) or object, SingleMapHead):
+    if not builds(checkpoint.model.get("bbox_head"), SingleMapHead):
         parser.error("it has another kind of head")
     detector.metadata = replace(detector.metadata, calibration=())
     rows = [

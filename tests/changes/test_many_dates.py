@@ -51,6 +51,14 @@ def stack(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(("threshold", "change"), [(0.61, "stayed"), (0.95, "left")])
+def test_only_what_scores_near_the_threshold_keeps_an_object_there(threshold, change, tmp_path):
+    before = detected(tmp_path / "a.tif", [VISITOR], min_score=0.61)
+    after = detected(tmp_path / "b.tif", [VISITOR], [20], min_score=threshold)
+    assert not len(after)
+    assert tally(compare_dates(before, after)) == {change: 1}
+
+
 def tally(changes):
     return Counter(row["change"] for row in changes.rows)
 

@@ -28,7 +28,7 @@ from sar_aircraft.labels.label_set import LabelSet, Sample
 from sar_aircraft.models import SIoULoss
 from sar_aircraft.models.dense_heads.single_map import SingleMapHead
 from sar_aircraft.models.description import adopt_fitted_values, nested_dicts
-from sar_aircraft.models.known_types import registered_class
+from sar_aircraft.models.known_types import builds, registered_class
 
 
 def classes_of(sets: Sequence[LabelSet], preferred: Sequence[str]) -> list[str]:
@@ -80,7 +80,7 @@ def _suits_local_gain(
 def set_number_of_sets(model: Any, count: int) -> None:
     """Our single-map heads learn a label offset for each data set."""
     head = model.get("bbox_head")
-    if issubclass(registered_class(head) or object, SingleMapHead):
+    if builds(head, SingleMapHead):
         head.pop("sets", None)
         if count > 1:
             head["sets"] = count
@@ -161,8 +161,7 @@ def set_classes_and_channels(cfg: Config, classes: Sequence[str], channels: int)
 
 def takes_stacked_batches(model: Any) -> bool:
     """Whether a model trains on mmyolo's form of a batch, and not on mmdet's."""
-    preprocessor = registered_class(model.get("data_preprocessor"))
-    return isinstance(preprocessor, type) and issubclass(preprocessor, YOLOv5DetDataPreprocessor)
+    return builds(model.get("data_preprocessor"), YOLOv5DetDataPreprocessor)
 
 
 def fit_parts_together(model: Any) -> None:
@@ -186,9 +185,8 @@ def fit_parts_together(model: Any) -> None:
 
 def _passes_centres(head: Any, scope: str) -> bool:
     """Whether a head gives its box loss (cx, cy, w, h), as YOLO's heads with anchors do."""
-    found = registered_class(head, scope=scope) or object
     has_anchors = "base_sizes" in head.get("prior_generator", {})
-    return issubclass(found, SingleMapHead) or (issubclass(found, YOLOv5Head) and has_anchors)
+    return builds(head, SingleMapHead, scope) or (builds(head, YOLOv5Head, scope) and has_anchors)
 
 
 def lift_detection_limit(cfg: Config, samples: Sequence[Sample]) -> None:

@@ -11,7 +11,7 @@ from sar_aircraft.engine.pipelines import innermost_dataset
 from sar_aircraft.labels.class_names import ship_classes
 from sar_aircraft.metadata import Coverage
 from sar_aircraft.models.dense_heads.quality import QualityHead
-from sar_aircraft.models.known_types import registered_class
+from sar_aircraft.models.known_types import builds
 
 _HULL_SCENES = {"scene": "sea", "images": 60, "share": 0.15}
 
@@ -35,7 +35,7 @@ def inherit(cfg: Config, start: Checkpoint, classes: Sequence[str], metres: floa
         set_fitted(cfg, "data.at_sea_level", [n for n in learnt.sea_level_classes if n in classes])
 
     head = cfg.model.get("bbox_head")
-    if not (issubclass(registered_class(head) or object, QualityHead) and cfg.model_input.scale):
+    if not (builds(head, QualityHead) and cfg.model_input.scale):
         return
     test_cfg = start.model.get("test_cfg") or {}
     for key in ("overview_from", "calibration"):

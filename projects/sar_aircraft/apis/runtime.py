@@ -17,7 +17,7 @@ from sar_aircraft.engine.pipelines import type_name
 from sar_aircraft.errors import UserError, building
 from sar_aircraft.models.dense_heads.single_map import SingleMapHead
 from sar_aircraft.models.description import is_recognizer, nested_dicts
-from sar_aircraft.models.known_types import registered_class
+from sar_aircraft.models.known_types import builds
 
 _HOOKS_OF_EVERY_RUN = {
     "resume": "ResumeHook",
@@ -41,7 +41,7 @@ def check_length(train_cfg: Any) -> None:
 def check_suppression(cfg: Config) -> None:
     """Refuse an NMS that would be passed over, or that would fail only at the first validation."""
     test_cfg = cfg.model.get("test_cfg") or {}
-    has_own_nms = issubclass(registered_class(cfg.model.get("bbox_head")) or object, SingleMapHead)
+    has_own_nms = builds(cfg.model.get("bbox_head"), SingleMapHead)
     if has_own_nms and (unused := test_cfg.keys() & {"nms", "nms_pre", "max_per_img"}):
         raise UserError(
             f"model.test_cfg.{min(unused)}: this head takes score_thr and iou_threshold instead."

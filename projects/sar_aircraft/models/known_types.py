@@ -46,6 +46,12 @@ def registered_class(entry: Any, registry: str = "MODELS", scope: str = "mmyolo"
     return own.module_dict.get(name) or own.root.module_dict.get(name)
 
 
+def builds(entry: Any, base: type, scope: str = "mmyolo") -> bool:
+    """Whether a config entry names this class of model part, or a subclass of it."""
+    found = registered_class(entry, scope=scope)
+    return isinstance(found, type) and issubclass(found, base)
+
+
 def require_known(part: dict[str, Any], source: object, vouched: Collection[str] = ()) -> None:
     """Refuse an entry of a stored config whose type is neither known nor `vouched` for."""
     scope = part.get("_scope_", "mmyolo")

@@ -83,8 +83,11 @@ class SceneResult:
     """Whether the objects were placed on the map at sea level, and not on the terrain."""
     shares: dict[str, float] = field(default_factory=dict)
     """For each area of interest, how much of it this scene's footprint covers."""
-    candidate_share: float = 1 / 3
-    """On a map, what scores this share of the threshold is kept as a candidate."""
+    candidate_share: float = 2 / 3
+    """On a map, what scores this share of the threshold is kept as a candidate.
+
+    Speckle seldom takes an object lower, and an empty gate often scores half of the threshold.
+    """
     candidate_scores: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
     """On a map: the scores of what fell just under the threshold. `changes` consults them."""
     candidate_places: np.ndarray = field(default_factory=lambda: np.zeros((0, 5, 2)))

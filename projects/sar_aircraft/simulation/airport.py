@@ -37,7 +37,12 @@ def simulate_airport(rng: np.random.Generator, side: int, pixel_size: float) -> 
         defocus=pick(rng, [0, rng.uniform(0, 2.5), rng.uniform(0, 7)]),
         persistence=log_uniform(rng, 0.3, 1.5),
     )
-    airport = _Airport(Site(rng, radar, side))
+    return airport_on(Site(rng, radar, side))
+
+
+def airport_on(site: Site) -> SimulatedScene:
+    """Build a random airport on a site, which can then be imaged again with fresh speckle."""
+    airport = _Airport(site)
     airport.build()
     return airport.scene()
 
