@@ -88,6 +88,17 @@ def size_errors(detector: Detector, scene: np.ndarray, centres: np.ndarray, rows
     return f"{length:.1f} m ({longer:+.1f}) and {width:.1f} m ({wider:+.1f}), {len(known)} ships"
 
 
+def screen_losses(detector: Detector, scenes: list[tuple[np.ndarray, np.ndarray]]) -> str:
+    """`scenes` are power, with the ships' centres. Each is padded, so that it is screened."""
+    found = np.zeros((2, 0), bool)
+    for power, centres in scenes:
+        large = np.pad(power.astype(np.float32), (0, max(0, 1100 - len(power))), "symmetric")
+        boxes = (detector.detect(large, resolution=METRES, screen=on).boxes for on in (False, True))
+        found = np.hstack([found, [nearest(each, centres) >= 0 for each in boxes]])
+    whole, screened = found
+    return f"{(whole & ~screened).sum()} of {whole.sum()}, and gains {(screened & ~whole).sum()}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="with opensarship, north-sea, irish-sea and so on")
@@ -148,7 +159,9 @@ def main() -> None:
 
     large = np.tile(calm, (4, 4))
     row(f"Seconds for {large.size / 1e6:.0f} Mpx", seconds)
+    faint = [(vv**2, centres), (vh**2, centres), *map(small_ships, (30, 40, 50, 70))]
     for name, detector in detectors.items():
+        print(f"{name}, the screen loses {screen_losses(detector, faint)}")
         for title, scene in (("VV", vv), ("VH", vh), ("both", np.stack([vv, vh]))):
             errors = size_errors(detector, scene, centres, ships)
             print(f"{name}, sizes against AIS in {title}: {errors}")
