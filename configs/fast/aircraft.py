@@ -5,7 +5,7 @@ _base_ = "compact.py"
 data = dict(resolution=0.5, hold_out=False)
 model_input = dict(channels=1, scale=0.5, gain="local")
 model = dict(
-    data_preprocessor=dict(mean=[60.0], std=[16.0]),
+    data_preprocessor=dict(mean=[28.0], std=[16.0]),
     backbone=dict(
         _delete_=True,
         type="TimmBackbone",

@@ -7,8 +7,8 @@ train_dataloader = dict(
     batch_pixels=3 * 384**2,
     dataset=dict(
         simulated=[
-            dict(scene="sea", images=3000, share=0.27),
-            dict(scene="land", images=1200, share=0.25),
+            dict(scene="sea", images=2000, share=0.3),
+            dict(scene="land", images=1200, share=0.22),
         ],
         canvas=384,
         epoch_views=25_000,
@@ -33,7 +33,7 @@ train_dataloader = dict(
 optim_wrapper = dict(optimizer=dict(lr=0.004, weight_decay=0.03))
 default_hooks = dict(
     param_scheduler=dict(warmup_epochs=0.2),
-    mining=dict(effort=0.07, min_score=0.3, capacity=3000, min_length=12),
+    mining=dict(effort=0.07, min_score=0.3, capacity=3000, min_length=16),
     screen=dict(interval=6),
 )
 train_cfg = dict(max_epochs=20, val_interval=10)

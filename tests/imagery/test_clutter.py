@@ -31,6 +31,7 @@ def test_a_pixel_is_its_logarithms_distance_from_the_median_in_deviations():
     found = deviations(LOCAL.load(sea()))
     assert found[100:104, 100:120].mean() == pytest.approx(expected[100, 100], rel=0.15)
     assert np.median(np.abs(found - expected)) < 0.2
+    assert found.min() == pytest.approx(-2, abs=0.13)
 
 
 def test_amplitude_power_and_decibels_give_the_same_bytes_unasked():

@@ -12,6 +12,7 @@ from sar_aircraft.simulation.airport import simulate_airport
 from sar_aircraft.simulation.formation import Radar, Site, heading
 from sar_aircraft.simulation.sea import simulate_sea
 from sar_aircraft.simulation.ships import Hull, add_ship
+from sar_aircraft.simulation.town import simulate_town
 from sar_aircraft.structures.boxes import box_sizes
 
 
@@ -73,3 +74,10 @@ def test_the_command_writes_each_kind_of_scene(tmp_path, capsys):
         assert (file.res, file.shape, file.read().min() > 0) == ((2, 2), (1031, 1031), True)
     assert run("data", "simulate", tmp_path / "b", "--scene", "sea", "--resolution", 90) != 0
     assert "take 0.5 to 40 m" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_town_has_bright_things_and_no_label(seed):
+    scene = simulate_town(np.random.default_rng(seed), 256, 0.2)
+    assert not scene.objects
+    assert scene.amplitude.max() > 8 * np.median(scene.amplitude) > 0

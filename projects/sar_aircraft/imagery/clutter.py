@@ -12,8 +12,9 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-CLUTTER_BYTE, BYTES_A_DEVIATION = 48, 8
-"""Clutter lies at the first, and white is 26 deviations above it. Zero stands for no data."""
+# The logarithm of speckle has a long dark tail that is all noise, and would drown a faint object.
+CLUTTER_BYTE, BYTES_A_DEVIATION = 16, 8
+"""So black is 2 deviations under the clutter, and white 30 above it. Zero stands for no data."""
 _CELL, _SAMPLE_ROWS, _SAMPLE_COLUMNS = 64, 8, 16
 _RADIUS = 3
 REACH = _RADIUS + 1
@@ -29,7 +30,7 @@ _LEAST_DEVIATION = 0.01
 # In 8 bits, the darkest levels are mostly rounding, and the sea may be black.
 _BYTE_OFFSET, _BYTE_NOISE, _MOST_BYTE_DEVIATION = 3, 1.5, 0.6
 BYTE_LOGS = np.log(np.arange(256, dtype=np.float32) + _BYTE_OFFSET)
-_ALONE_IN_NO_DATA = 128
+_ALONE_IN_NO_DATA = CLUTTER_BYTE + 10 * BYTES_A_DEVIATION
 _ROWS_A_STEP = 8
 _BATCH_PIXELS, _SLAB_PIXELS = 2**23, 2**18
 

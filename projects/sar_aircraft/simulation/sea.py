@@ -42,15 +42,18 @@ def simulate_sea(rng: np.random.Generator, side: int, pixel_size: float) -> Simu
             oversampling *= rng.uniform(2, 4)
     look = 1j ** int(rng.integers(4)) * heading(pick(rng, [0, rng.normal(0, 0.2)]))
     in_range, in_azimuth = pixel_size * (oversampling * np.exp(rng.normal(0, 0.1, 2))).clip(min=1)
+    # Noise fills more of the band than a ship's echo does, so a calm sea's speckle is often finer.
+    finer = pick(rng, [1, min(rng.uniform(1.3, 2.4), in_azimuth / pixel_size)])
     radar = Radar(
         pixel_size,
-        float(in_range),
-        float(in_azimuth),
+        float(in_range * (rng.uniform(1, 1.4) if finer > 1 else 1)),
+        float(in_azimuth / finer),
         look=look,
         incidence=rng.uniform(25, 50),
         weighting=pick(rng, [0.75, rng.uniform(0.55, 1)]),
         defocus=pick(rng, [0, rng.uniform(0, 2)]),
         looks=looks,
+        persistence=1.2 / finer if finer > 1 else np.inf,
     )
     return sea_on(Site(rng, radar, side))
 
