@@ -29,7 +29,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a scratch folder; what it holds is not redone")
     parser.add_argument("--data", type=Path, help="a labelled set, in place of simulated airports")
-    parser.add_argument("--images", type=int, default=600, help="to simulate")
+    parser.add_argument("--images", type=int, default=1200, help="to simulate")
     parser.add_argument("--rows", type=int, nargs="+", choices=range(1, 9), default=range(1, 9))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--epochs", type=int, default=6, help="of 500 steps each")

@@ -36,16 +36,18 @@ def judged(found: Detections, boxes: np.ndarray, is_ignored: np.ndarray) -> Judg
     return found[counts], hits[counts]
 
 
-def in_set(
-    detector: Detector, checkpoint: Checkpoint, root: Path, least: float
-) -> Iterator[Judged]:
+def in_set(detector: Detector, checkpoint: Checkpoint, root: Path) -> Iterator[Judged]:
     images = held_out_splits(checkpoint, root).validation
     for sample in images.samples:
         found = detect_sample(detector, sample, _LEAST_ESTIMATE).detections
         truth = sample.truth(images.classes)
-        found, hits = judged(found, truth.boxes, truth.crowd)
-        is_long = box_sizes(found.boxes).max(1) >= least
-        yield found[is_long], hits[is_long]
+        yield judged(found, truth.boxes, truth.crowd)
+
+
+def from_length(row: Judged, least: float) -> Judged:
+    found, hits = row
+    is_long = box_sizes(found.boxes).max(1) >= least
+    return found[is_long], hits[is_long]
 
 
 def in_simulated_seas(detector: Detector, count: int) -> Iterator[Judged]:
@@ -76,17 +78,21 @@ def main() -> None:
     parser.add_argument("--seas", type=int, default=0, help="add so many simulated seas")
     parser.add_argument("--land", type=int, default=0, help="and scenes of land, with no ship")
     parser.add_argument(
-        "--min-length", type=float, default=0, metavar="PX", help="the sets label nothing shorter"
+        "--min-length",
+        type=float,
+        default=0,
+        metavar="PX",
+        help="judge shorter boxes by the seas alone, as sets leave such boats unlabelled",
     )
     args = parser.parse_args()
     checkpoint, detector = Checkpoint.read(args.checkpoint), Detector.load(args.checkpoint, "torch")
     if not builds(checkpoint.model.get("bbox_head"), SingleMapHead):
         parser.error("it has another kind of head")
     detector.metadata = replace(detector.metadata, calibration=())
-    rows = [
-        row for root in args.data for row in in_set(detector, checkpoint, root, args.min_length)
-    ]
-    rows += [*in_simulated_seas(detector, args.seas), *on_simulated_land(detector, args.land)]
+    rows = [row for root in args.data for row in in_set(detector, checkpoint, root)]
+    rows += on_simulated_land(detector, args.land)
+    rows = [from_length(row, args.min_length) for row in rows]
+    rows += in_simulated_seas(detector, args.seas)
     terms = np.concatenate([calibration_terms(found) for found, _ in rows])
     hits = np.concatenate([hits for _, hits in rows])
     fit = LogisticRegression(C=100, fit_intercept=False).fit(terms, hits)

@@ -7,8 +7,8 @@ train_dataloader = dict(
     batch_pixels=3 * 384**2,
     dataset=dict(
         simulated=[
-            dict(scene="sea", images=2000, share=0.3),
-            dict(scene="land", images=1200, share=0.22),
+            dict(scene="sea", images=2400, share=0.33),
+            dict(scene="land", images=1200, share=0.2),
         ],
         canvas=384,
         epoch_views=25_000,

@@ -27,7 +27,7 @@ _LEAST_IN_VIEW = 0.5
 
 def random_pixel_size(rng: np.random.Generator) -> float:
     """Sentinel-1's 10 m most often, as it is what most users have."""
-    return 10.0 if rng.random() < 0.35 else log_uniform(rng, 0.5, 40)
+    return 10.0 if rng.random() < 0.45 else log_uniform(rng, 0.5, 40)
 
 
 def simulate_sea(rng: np.random.Generator, side: int, pixel_size: float) -> SimulatedScene:
@@ -40,10 +40,11 @@ def simulate_sea(rng: np.random.Generator, side: int, pixel_size: float) -> Simu
         looks, oversampling = pick(rng, [1, 1, 1, 2, 4]), log_uniform(rng, 1.05, 2.6)
         if rng.random() < 0.2:  # In an enlarged image, a grain of speckle is as large as a boat.
             oversampling *= rng.uniform(2, 4)
-    look = 1j ** int(rng.integers(4)) * heading(pick(rng, [0, rng.normal(0, 0.2)]))
+    # In most products the radar looks along the rows.
+    look = pick(rng, [1, -1, 1, -1, 1j]) * heading(pick(rng, [0, rng.normal(0, 0.2)]))
     in_range, in_azimuth = pixel_size * (oversampling * np.exp(rng.normal(0, 0.1, 2))).clip(min=1)
     # Noise fills more of the band than a ship's echo does, so a calm sea's speckle is often finer.
-    finer = pick(rng, [1, min(rng.uniform(1.3, 2.4), in_azimuth / pixel_size)])
+    finer = float(np.clip(rng.uniform(0.6, 2.1), 1, in_azimuth / pixel_size))
     radar = Radar(
         pixel_size,
         float(in_range * (rng.uniform(1, 1.4) if finer > 1 else 1)),

@@ -26,8 +26,8 @@ class HardNegativeMiningHook(Hook):
         begin: The share of the run that passes before mining starts. Defaults to 0.1.
         min_score: The score from which a detection counts as a false alarm. Defaults to 0.15.
         capacity: The number of false alarms to remember, newest first. Defaults to 1000.
-        min_length: In real images, false alarms under this many pixels are passed over. Ship sets
-            leave many such boats unlabelled. Defaults to 0.
+        min_length: False alarms under this many pixels are passed over. Ship sets leave many such
+            boats unlabelled, and a speck on bare land looks just like one. Defaults to 0.
     """
 
     def __init__(
@@ -55,9 +55,8 @@ class HardNegativeMiningHook(Hook):
                 results = network.test_step(batch)
             for index, (result, (image, x, y)) in enumerate(zip(results, windows, strict=True)):
                 found = to_detections(result.pred_instances)
-                boxes = found.boxes[found.scores >= self.min_score]
-                if not crops.cache.is_simulated[int(image)]:
-                    boxes = boxes[box_sizes(boxes).max(1) >= self.min_length]
+                is_long = box_sizes(found.boxes).max(1) >= self.min_length
+                boxes = found.boxes[is_long & (found.scores >= self.min_score)]
                 labelled = targets.boxes[targets.canvases == index]
                 alarms = boxes[covered(boxes[:, None], labelled).sum(1) < _MOST_OVERLAP_WITH_LABELS]
                 negatives.append(np.insert(alarms + (x, y, x, y), 0, image, axis=1))
