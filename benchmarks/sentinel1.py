@@ -152,13 +152,16 @@ def main() -> None:
     for path in sorted(args.data.glob("irish-sea/*.png")):
         row(f"All boxes: {path.name}", lambda find, path=path: len(find(in_decibels(path), "dB")))
 
-    def seconds(find: Finder) -> str:
+    def seconds(large: np.ndarray, find: Finder) -> str:
         began = time.perf_counter()
         find(large, "power")
         return f"{time.perf_counter() - began:.2f}"
 
-    large = np.tile(calm, (4, 4))
-    row(f"Seconds for {large.size / 1e6:.0f} Mpx", seconds)
+    crowded = np.tile(calm, (4, 4))
+    empty = np.pad(bare**2, [(0, len(crowded) - side) for side in bare.shape], "symmetric")
+    empty[: len(vv), : len(vv)] = vv**2
+    for large, count in ((empty, len(ships)), (crowded, 16 * len(ships))):
+        row(f"Seconds for {large.size / 1e6:.0f} Mpx with {count} ships", partial(seconds, large))
     faint = [(vv**2, centres), (vh**2, centres), *map(small_ships, (30, 40, 50, 70))]
     for name, detector in detectors.items():
         print(f"{name}, the screen loses {screen_losses(detector, faint)}")

@@ -34,6 +34,8 @@ class Trial(NamedTuple):
     """The set whose label offset applies."""
     zoom: float = 1
     iou: float = 0.5
+    resolution: float | None = None
+    """Metres a pixel, where our models are told it."""
 
 
 def in_decibels(image: np.ndarray, *, percentiles: bool) -> np.ndarray:
@@ -71,7 +73,8 @@ def trials(data: Path, work: Path) -> Iterator[Trial]:
         )
     yield changed("SSDD in dB", lambda image: in_decibels(image, percentiles=False))
     yield changed("SSDD in dB, 2 to 99.8%", lambda image: in_decibels(image, percentiles=True))
-    yield Trial("Land", sorted(data.glob("land/*.png")))
+    yield (land := Trial("Land", sorted(data.glob("land/*.png"))))
+    yield land._replace(name="Land, told its resolution", resolution=0.1)
     airports = [*data.glob("gaofen2021/*/*.tif"), *data.glob("sar-aircraft-1.0-sample/*/*.jpg")]
     yield Trial("Airports", sorted(airports))
 
@@ -97,7 +100,8 @@ def ours(model: str, trial: Trial) -> str:
         checkpoint = Checkpoint.read(model.replace(".onnx", ".pth"))
         offset = trial.zoom * checkpoint.label_offset(read_labels(trial.labelled_as))
     for image in trial.images:
-        result = detector.detect(image, min_score=0.002 if trial.truths else None)
+        least = 0.002 if trial.truths else None
+        result = detector.detect(image, min_score=least, resolution=trial.resolution)
         boxes = (result.boxes + np.tile(offset, 2)).clip(0, (result.width, result.height) * 2)
         found.append(np.column_stack([boxes, result.scores, result.labels]).tolist())
     return figures(trial, found, detector.metadata.threshold)

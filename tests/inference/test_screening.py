@@ -54,18 +54,18 @@ def test_a_small_image_is_not_screened():
     assert len(detector.detect(scene_with([(20, 20, 50, 50)], 800, 800))) == 1
 
 
-@given(st.integers(0, 2**32), st.floats(0, 0.02))
+@given(st.integers(0, 2**32), st.floats(0, 0.005))
 def test_each_cell_that_passes_lies_with_its_neighbours_in_the_window_that_owns_it(seed, share):
     passing = np.random.default_rng(seed).random((30, 40)) < share
     windows, owners = plan_windows(passing)
     for y, x in np.argwhere(passing):
         wanted, window = (
-            np.clip([x - 1, y - 1, x + 2, y + 2], 0, [40, 30] * 2),
+            np.clip([x - 2, y - 2, x + 3, y + 3], 0, [40, 30] * 2),
             windows[owners[y, x]],
         )
         assert (window[:2] <= wanted[:2]).all()
         assert (window[2:] >= wanted[2:]).all()
-    assert (owners >= 0).sum() <= 9 * passing.sum()
+    assert (owners >= 0).sum() <= 25 * passing.sum()
 
 
 def test_busy_ground_is_run_whole():

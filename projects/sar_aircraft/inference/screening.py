@@ -58,8 +58,9 @@ def plan_windows(passing: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
 
     None where the windows would save too little.
     """
-    # The screen's threshold is set so that all of an object lies beside cells that pass.
-    near = cv2.dilate(passing.astype(np.uint8), np.ones((3, 3), np.uint8))
+    # The screen's threshold is set so that all of an object lies beside cells that pass. One more
+    # cell shows the detector its surroundings, without which it scores lower.
+    near = cv2.dilate(passing.astype(np.uint8), np.ones((5, 5), np.uint8))
     count, patches, stats, _ = cv2.connectedComponentsWithStats(near, connectivity=4)
     if count > _MOST_WINDOWS or near.mean() > _MOST_SHARE:
         return None

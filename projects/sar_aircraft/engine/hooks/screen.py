@@ -124,7 +124,7 @@ class ScreenHook(Hook):
 def passing_scores(logits: np.ndarray, boxes: np.ndarray) -> list[float]:
     """For each box, the highest threshold at which a window holds it and answers for it.
 
-    A window is the rectangle around the cells that pass and their neighbours.
+    A window holds at least the rectangle around the cells that pass and their neighbours.
     """
     beside, scores = cv2.dilate(logits, np.ones((3, 3), np.uint8)), []
     for box in boxes:
