@@ -109,9 +109,9 @@ def test_whole_images_are_balanced_and_read_with_their_own_options(scenes, other
 
 def test_options_follow_their_set_and_doubtful_ones_are_refused(scenes, other):
     cfg = load_config(FAST, {"data.root": [str(scenes), str(other)], "data.bands": [[1], None]})
-    assert [each.bands for each in read_data_sets(cfg)] == [[1], None]
+    assert [each.labels.samples[0].bands for each in read_data_sets(cfg)] == [[1], None]
     set_roots(cfg, scenes)
-    assert [each.bands for each in read_data_sets(cfg)] == [[1]]
+    assert [each.labels.samples[0].bands for each in read_data_sets(cfg)] == [[1]]
     for options, says in (
         ({"data.bands": ["VV", "VH"]}, "could mean"),
         ({"data.pixel_values": ["db"]}, "values for 1 data sets"),

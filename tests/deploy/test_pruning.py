@@ -85,7 +85,8 @@ def test_patches_are_those_of_unfold(options):
 def test_reconstruction_brings_the_outputs_back_on_images_it_did_not_see():
     checkpoint, rng = Checkpoint.read("ship"), np.random.default_rng(0)
     checkpoint.load_weights(model := build_model(checkpoint.model, "ship"))
-    pixels = torch.from_numpy(np.array([ship_scene(rng)[0] for _ in range(40)]))
+    scenes = (ship_scene(rng)[0] for _ in range(40))
+    pixels = torch.from_numpy(np.array([*map(checkpoint.model_input.load, scenes)]))
     images, unseen = (pixels[:, None] / 64).split([32, 8])
     pruner, expected = Pruner(model, images, "all"), outputs(model, unseen)
     cut, refitted = (
