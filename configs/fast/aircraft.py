@@ -21,7 +21,7 @@ model = dict(
 train_dataloader = dict(
     batch_pixels=4 * 256**2,
     dataset=dict(
-        simulated=dict(scene="airport", images=2000, share=0.85),
+        simulated=dict(scene="airport", images=500, share=0.85),
         paste=dict(chips="data/SAR-ACD", spacing=380, decoys=1.5, zoom=(0.75, 1.15), rotation=10),
         canvas=256,
         epoch_views=4000,
@@ -40,4 +40,5 @@ train_dataloader = dict(
 )
 optim_wrapper = dict(optimizer=dict(lr=0.0015, weight_decay=0.05))
 default_hooks = dict(screen=None, param_scheduler=dict(warmup_epochs=0.2), mining=dict(effort=0.05))
-train_cfg = dict(max_epochs=20)
+# Longer runs learn more of the simulator, and find fewer real aircraft.
+train_cfg = dict(max_epochs=3)
