@@ -100,6 +100,7 @@ def main() -> None:
 
     labels = read_labels(args.data, rotated=args.rotated)
     scene, truth = pave(labels.splits["test"], labels.classes(), args.rotated)
+    args.work.mkdir(parents=True, exist_ok=True)
     clip = film(args.work / f"pan_{args.frames}.mp4", scene, args.frames)
     peer = (args.peer_python, HERE / "peers/ultralytics_track.py", args.peer, args.peer_data)
     ours = (*OURS, "detect", clip, *model, *table)
