@@ -17,37 +17,43 @@ from sar_aircraft.models.dense_heads.single_map import SingleMapHead
 from sar_aircraft.models.known_types import builds
 from sar_aircraft.simulation.sea import random_pixel_size, simulate_sea
 from sar_aircraft.structures.boxes import Detections, box_sizes, covered, ious
-from sar_aircraft.structures.calibration import calibration_terms
+from sar_aircraft.structures.calibration import CLUTTER_FROM, calibration_terms
 
 # The question is whether an object is there, not how well it is boxed.
 _LEAST_IOU = 0.25
 # Weaker boxes far outnumber the others, and would bend the fit where no threshold lies.
 _LEAST_ESTIMATE = 0.15
+_ONE_PICTURE_IN = 4
+_NO_BOXES = np.zeros((0, 4))
 
-type Judged = tuple[Detections, np.ndarray]
+type Judged = tuple[np.ndarray, np.ndarray]
+"""The terms of the boxes that count, and which of them are objects."""
 
 
-def judged(found: Detections, boxes: np.ndarray, is_ignored: np.ndarray) -> Judged:
-    """The boxes that count, and which are objects. A label bears out only the best box on it."""
+def judged(
+    found: Detections,
+    boxes: np.ndarray,
+    is_ignored: np.ndarray,
+    min_length: float = 0,
+    metres: float | None = None,
+) -> Judged:
+    """A label bears out only the best box on it."""
     hits = np.zeros(len(found), bool)
     for box in boxes[~is_ignored]:
         hits[np.flatnonzero((ious(found.boxes, box) >= _LEAST_IOU) & ~hits)[:1]] = True
     counts = hits | (covered(found.boxes[:, None], boxes[is_ignored]).max(1, initial=0) < 0.5)
-    return found[counts], hits[counts]
+    counts &= (found.scores >= _LEAST_ESTIMATE) & (box_sizes(found.boxes).max(1) >= min_length)
+    return calibration_terms(found, metres)[counts], hits[counts]
 
 
-def in_set(detector: Detector, checkpoint: Checkpoint, root: Path) -> Iterator[Judged]:
+def in_set(
+    detector: Detector, checkpoint: Checkpoint, root: Path, min_length: float
+) -> Iterator[Judged]:
     images = held_out_splits(checkpoint, root).validation
     for sample in images.samples:
-        found = detect_sample(detector, sample, _LEAST_ESTIMATE).detections
+        found = detect_sample(detector, sample, CLUTTER_FROM).detections
         truth = sample.truth(images.classes)
-        yield judged(found, truth.boxes, truth.crowd)
-
-
-def from_length(row: Judged, least: float) -> Judged:
-    found, hits = row
-    is_long = box_sizes(found.boxes).max(1) >= least
-    return found[is_long], hits[is_long]
+        yield judged(found, truth.boxes, truth.crowd, min_length)
 
 
 def in_simulated_seas(detector: Detector, count: int) -> Iterator[Judged]:
@@ -55,19 +61,20 @@ def in_simulated_seas(detector: Detector, count: int) -> Iterator[Judged]:
         rng = np.random.default_rng([index, 0, 3])  # No training scene has this seed.
         scene = simulate_sea(rng, 512, random_pixel_size(rng))
         result = detector.detect(
-            scene.amplitude[0], min_score=_LEAST_ESTIMATE, values="amplitude", allow_empty=True
+            scene.amplitude[0], min_score=CLUTTER_FROM, values="amplitude", allow_empty=True
         )
         boxes = np.reshape([each.box for each in scene.objects], (-1, 4))
-        yield judged(
-            result.detections, boxes, np.array([not o.is_clear for o in scene.objects], bool)
-        )
+        is_ignored = np.array([not each.is_clear for each in scene.objects], bool)
+        # Most products say their resolution, and a picture does not.
+        metres = scene.pixel_size if index % _ONE_PICTURE_IN else None
+        yield judged(result.detections, boxes, is_ignored, metres=metres)
 
 
 def on_simulated_land(detector: Detector, count: int) -> Iterator[Judged]:
     for index in range(count):
         pixels = land_picture(np.random.default_rng([index, 1, 3]))
-        found = detector.detect(pixels, min_score=_LEAST_ESTIMATE).detections
-        yield found, np.zeros(len(found), bool)
+        found = detector.detect(pixels, min_score=CLUTTER_FROM).detections
+        yield judged(found, _NO_BOXES, np.zeros(0, bool))
 
 
 def main() -> None:
@@ -82,19 +89,19 @@ def main() -> None:
         type=float,
         default=0,
         metavar="PX",
-        help="judge shorter boxes by the seas alone, as sets leave such boats unlabelled",
+        help="leave out the sets' shorter boxes, as sets leave such boats unlabelled",
     )
     args = parser.parse_args()
     checkpoint, detector = Checkpoint.read(args.checkpoint), Detector.load(args.checkpoint, "torch")
     if not builds(checkpoint.model.get("bbox_head"), SingleMapHead):
         parser.error("it has another kind of head")
     detector.metadata = replace(detector.metadata, calibration=())
-    rows = [row for root in args.data for row in in_set(detector, checkpoint, root)]
+    rows = [
+        row for root in args.data for row in in_set(detector, checkpoint, root, args.min_length)
+    ]
     rows += on_simulated_land(detector, args.land)
-    rows = [from_length(row, args.min_length) for row in rows]
     rows += in_simulated_seas(detector, args.seas)
-    terms = np.concatenate([calibration_terms(found) for found, _ in rows])
-    hits = np.concatenate([hits for _, hits in rows])
+    terms, hits = map(np.concatenate, zip(*rows, strict=True))
     fit = LogisticRegression(C=100, fit_intercept=False).fit(terms, hits)
     meta = checkpoint.content["meta"]
     meta["model"]["test_cfg"]["calibration"] = weights = fit.coef_[0].round(3).tolist()

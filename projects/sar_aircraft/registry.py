@@ -19,4 +19,3 @@ import sar_aircraft.inference.loops
 import sar_aircraft.models
 import sar_aircraft.recognition.dataset
 import sar_aircraft.recognition.hooks
-import sar_aircraft.recognition.networks

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 from builders import FAST, run, train, write_raster
+from mmengine.registry import METRICS
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -19,6 +20,8 @@ from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.engine.hooks.metadata import metadata_in
 from sar_aircraft.errors import UserError
 from sar_aircraft.labels.formats import read_labels
+from sar_aircraft.labels.label_set import GroundTruth
+from sar_aircraft.structures.boxes import Detections
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +115,22 @@ def test_fine_tuning_keeps_what_the_model_could_do_for_the_same_objects(scenes, 
     other = prepared("tank")
     assert "overview_from" not in other.model.test_cfg
     assert not metadata_in(other).finest_resolution
+
+
+@pytest.mark.parametrize(("score", "expected"), [(0.9, 0.5), (0.2, 0.2)])
+def test_validation_may_lower_an_inherited_threshold_but_not_raise_it(
+    scenes, tmp_path, score, expected
+):
+    cfg = load_config("fast/compact.py", {"load_from": "ship"})
+    metric = METRICS.build(
+        prepare_config(cfg, renamed(scenes, tmp_path / "a", "ship")).val_evaluator[0]
+    )
+    metric.dataset_meta = {"classes": ["ship"]}
+    boxes, labels = np.array([[0.0, 0, 9, 9], [50, 50, 59, 59]]), np.zeros(2, int)
+    truth = GroundTruth(boxes[:1], labels[:1], np.zeros(1, bool))
+    found = Detections(boxes, np.array([score, score - 0.02]), labels)
+    chosen = metric.compute_metrics([(0, "", truth, found)])["threshold"]
+    assert chosen == pytest.approx(expected, abs=0.02)
 
 
 @pytest.mark.parametrize(

@@ -64,18 +64,37 @@ def test_a_coarse_scene_is_told_the_shortest_ship():
 
 def test_a_small_box_reaches_the_threshold_by_its_calibration():
     boxes = [[10, 10, 16, 16], [100, 100, 124, 124]]
-    found = detector(boxes, [0.25, 0.25], calibration=(0, 1, 1, 0)).detect(SEA)
+    found = detector(boxes, [0.25, 0.25], calibration=(0, 1, 1, 0, 0, 0)).detect(SEA)
     # Odds of 1 to 3, times four for a quarter of the usual length.
     assert found.boxes.round().tolist() == boxes[:1]
     assert found.scores[0] == pytest.approx(4 / 7)
 
 
-@pytest.mark.parametrize("weights", [(1, 2, 1.5, -0.5), (-1, 1.2, -0.3, 0.8)])
+@pytest.mark.parametrize("min_score", [0.05, 0.3])
+def test_weak_boxes_nearby_lower_a_score_whatever_is_reported(min_score):
+    corners = np.array([[20, 20], [100, 20], [20, 140], [220, 220], [32, 32]])
+    boxes, scores = np.hstack([corners, corners + 24]), [0.5, 0.25, 0.15, 0.25, 0.25]
+    found = detector(boxes, scores, calibration=(0, 1, 0, 0, -1, 0)).detect(
+        SEA, min_score=min_score
+    )
+    # Of the four weak boxes, one is too far and one overlaps. The others count for a half, and
+    # for half of a quarter, so even odds are divided by 1.625.
+    assert found.scores[0] == pytest.approx(1 / 2.625)
+
+
+@pytest.mark.parametrize(("metres", "odds"), [(None, 1), (1, 1), (5, 2), (10, 4), (30, 4)])
+def test_a_box_is_likelier_a_ship_where_pixels_are_known_to_be_coarse(metres, odds):
+    model = detector([[100, 100, 110, 110]], [0.5], calibration=(0, 1, 0, 0, 0, np.log(4)))
+    found = model.detect(SEA, resolution=metres, min_score=0.1)
+    assert found.scores[0] == pytest.approx(odds / (1 + odds))
+
+
+@pytest.mark.parametrize("weights", [(1, 2, 1.5, -0.5, -1, 0), (-1, 1.2, -0.3, 0.8, 0, 0.5)])
 def test_no_box_under_the_least_estimate_could_have_been_reported(weights):
     sides = np.geomspace(1, 500, 200)[:, None]
-    scores = np.full(200, least_estimate(0.5, weights))
-    found = calibrated(Detections(sides * (0, 0, 1, 1), scores, np.zeros(200, int)), weights)
-    assert found.scores.max() == pytest.approx(0.5, abs=1e-4)
+    scores = np.full(200, least_estimate(0.05, weights))
+    found = calibrated(Detections(sides * (0, 0, 1, 1), scores, np.zeros(200, int)), weights, 10)
+    assert found.scores.max() == pytest.approx(0.05, abs=1e-4)
 
 
 @pytest.mark.parametrize(

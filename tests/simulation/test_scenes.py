@@ -12,6 +12,7 @@ from sar_aircraft.simulation.airport import simulate_airport
 from sar_aircraft.simulation.formation import Radar, Site, heading
 from sar_aircraft.simulation.sea import simulate_sea
 from sar_aircraft.simulation.ships import Hull, add_ship
+from sar_aircraft.simulation.storage import degraded_picture
 from sar_aircraft.simulation.town import simulate_town
 from sar_aircraft.structures.boxes import box_sizes
 
@@ -81,3 +82,14 @@ def test_a_town_has_bright_things_and_no_label(seed):
     scene = simulate_town(np.random.default_rng(seed), 256, 0.2)
     assert not scene.objects
     assert scene.amplitude.max() > 8 * np.median(scene.amplitude) > 0
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_degraded_picture_loses_its_speckle_and_keeps_its_ship(seed):
+    rng = np.random.default_rng(seed)
+    pixels = rng.rayleigh(20, (96, 96)).astype(np.uint8)
+    pixels[40:56, 30:70] = 255
+    degraded = degraded_picture(rng, pixels)
+    assert degraded[:30].std() < 0.7 * pixels[:30].std()
+    rows, columns = (degraded > 140).nonzero()
+    assert (rows.min(), rows.max(), columns.min(), columns.max()) == (40, 55, 30, 69)

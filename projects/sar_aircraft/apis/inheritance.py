@@ -41,8 +41,8 @@ def inherit(cfg: Config, start: Checkpoint, classes: Sequence[str], metres: floa
     for key in ("overview_from", "calibration"):
         if test_cfg.get(key) and key not in cfg.model.test_cfg:
             cfg.model.test_cfg[key] = test_cfg[key]
-            # The threshold is on the calibrated scale, for a run that has no validation to set it.
-            set_fitted(cfg, "metadata.threshold", learnt.threshold)
+    if test_cfg.get("calibration") and cfg.model.test_cfg.calibration:
+        set_fitted(cfg, "metadata.threshold", learnt.threshold)
     if (start.model.get("bbox_head") or {}).get("hulls") and not classes[1:]:
         head.setdefault("hulls", True)
 

@@ -21,13 +21,14 @@ from sar_aircraft.datasets.transforms.orientation import fit_rotated
 from sar_aircraft.datasets.transforms.paste import Paster
 from sar_aircraft.imagery.model_input import GREY
 from sar_aircraft.labels.label_set import GroundTruth, Sample
-from sar_aircraft.simulation.storage import any_picture
+from sar_aircraft.simulation.storage import any_picture, degraded_picture
 
 IGNORED = -1
 """The label of a crowd, or of an object that a crop cuts too much to learn from."""
 
 CACHE_FILES = "decoded-images-*.cache"
 _THREADS = 4
+_SHARE_DEGRADED = 0.5
 
 
 class ImageCache:
@@ -44,7 +45,7 @@ class ImageCache:
         paste: The settings of a `Paster`, to add versions of each image with chips pasted in.
         copies: The number of those versions. Defaults to 1.
         restretched: The share of the images that are added once more, stored in another way: in
-            decibels or as power, clipped, or with overflow. Defaults to 0.
+            decibels or as power, clipped, smoothed, or with overflow. Defaults to 0.
         simulated: The settings of `Simulated`, or a list of them, to add simulated scenes.
         simulated_land: The number of images of simulated land to add as background, for a
             detector of ships. Defaults to 0.
@@ -155,7 +156,11 @@ def _jobs(
         return Entry.scaled(source, both, source.model_input.from_grey(image))
 
     def stored_anew(sample: Sample, rng: np.random.Generator) -> Entry:
-        picture = any_picture(rng, GREY.load(sample.source) + np.float32(1))
+        pixels = GREY.load(sample.source)
+        if rng.random() < _SHARE_DEGRADED:
+            picture = degraded_picture(rng, pixels)
+        else:
+            picture = any_picture(rng, pixels + np.float32(1))
         return Entry.scaled(source, sample, source.model_input.from_grey(picture))
 
     for number, sample in enumerate(source.samples):

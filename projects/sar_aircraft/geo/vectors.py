@@ -70,16 +70,6 @@ def read_layer(path: Path, layer: str | int = 0) -> Layer:
     return Layer(in_wgs84(shapely.from_wkb(geometries, on_invalid="fix"), meta["crs"], path), rows)
 
 
-def read_with_footprints(path: Path) -> tuple[Layer, Layer | None]:
-    """A GeoJSON file's features, and the ground that `detect` searched if the file records it."""
-    document = read_geojson(path)
-    objects = geojson_layer(document, path)
-    if FOOTPRINTS not in document:
-        return objects, None
-    collection = {"type": "FeatureCollection", "features": document[FOOTPRINTS]}
-    return objects, geojson_layer(collection, path)
-
-
 @contextmanager
 def _opening(path: Path) -> Iterator[tuple[Any, str]]:
     """Check a file, and give pyogrio with the name by which it opens the file."""

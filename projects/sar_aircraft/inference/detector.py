@@ -136,7 +136,8 @@ class Detector:
                 if not scene.radiometry.white:
                     return Detections.joined([], 4 + metadata.rotated)
                 wanted = ground.in_pixels if ground else None
-                scan = Scan(scene, seen, metadata, tile or metadata.tile, wanted, screen)
+                side = None if metres is None else float(np.mean(metres * extent / seen))
+                scan = Scan(scene, seen, metadata, tile or metadata.tile, wanted, screen, side)
                 found = scan.run(
                     self.backend, lowest, valid if shrink == zoom[0] else None, progress
                 )

@@ -91,6 +91,8 @@ class Scan(NamedTuple):
     """The scene's pixels that are to be searched. None is all of them."""
     screened: bool = True
     """Whether to skip the ground that the model's screen calls empty."""
+    metres: float | None = None
+    """The side of one of the model's pixels, where known."""
 
     def run(
         self,
@@ -145,7 +147,7 @@ class Scan(NamedTuple):
         if overview:
             coarse = self._merged(parts, least).scaled(np.full(2, SHRINK))
             found = across_levels(found, coarse, metadata)
-        found = calibrated(found, metadata.calibration)
+        found = calibrated(found, metadata.calibration, self.metres)
         return found[found.scores >= min_score]
 
     def _pieces(

@@ -22,6 +22,7 @@ from sar_aircraft.models.necks.bifpn import BiFPN
 from sar_aircraft.models.necks.compact import CompactNeck
 from sar_aircraft.models.necks.mfaf import MFAF
 from sar_aircraft.models.necks.pafpn import ImprovedPAFPN
+from sar_aircraft.models.recognizer import FineNetwork, ParallelRecognizer
 
 __all__ = [
     "MFAF",
@@ -32,11 +33,13 @@ __all__ = [
     "CoordinateAttention",
     "ExtraTargetsDataPreprocessor",
     "FeatureRefining",
+    "FineNetwork",
     "FusedEMA",
     "GhostCSPDarknet",
     "GhostConv",
     "ImprovedPAFPN",
     "IoUSmoothL1Loss",
+    "ParallelRecognizer",
     "ProbIoULoss",
     "QualityHead",
     "R3DetHead",

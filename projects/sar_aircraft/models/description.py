@@ -12,7 +12,8 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from sar_aircraft.errors import UserError, building
-from sar_aircraft.models.known_types import registered_class, require_known
+from sar_aircraft.models.known_types import builds, registered_class, require_known
+from sar_aircraft.models.recognizer import ParallelRecognizer
 
 # These follow from the training data; the checkpoint's values replace the config's.
 _FITTED_KEYS = frozenset(
@@ -53,8 +54,7 @@ def nested_dicts(value: Any) -> Iterator[dict[str, Any]]:
 
 
 def is_recognizer(model: Mapping[str, Any]) -> bool:
-    """A recogniser takes square chips of one `side`, and a detector takes images of any size."""
-    return "side" in model
+    return builds(model, ParallelRecognizer)
 
 
 def is_rotated(model: Mapping[str, Any]) -> bool:
@@ -210,7 +210,8 @@ def blank_sample(height: int, width: int) -> DetDataSample:
 
 
 def measure_size(model: nn.Module, model_input: Mapping[str, Any]) -> dict[str, Any]:
-    side = getattr(model, "side", None) or model_input["size"] or _USUAL_SIDE
+    is_for_chips = isinstance(model, ParallelRecognizer)
+    side = model.side if is_for_chips else model_input["size"] or _USUAL_SIDE
     return {
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "gflops": round(count_gflops(model, model_input["channels"], side), 2),
@@ -221,7 +222,7 @@ def measure_size(model: nn.Module, model_input: Mapping[str, Any]) -> dict[str, 
 def count_gflops(model: nn.Module, channels: int, size: int) -> float:
     """Convolutions and matrix products on one square input; a multiply-add counts as two."""
     inputs: tuple[Any, ...] = (torch.zeros(1, channels, size, size), [blank_sample(size, size)])
-    if hasattr(model, "side"):
+    if isinstance(model, ParallelRecognizer):
         inputs = (torch.zeros(1, size, size),)
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         model.eval()(*inputs, mode="tensor")

@@ -10,7 +10,7 @@ from mmengine.registry import HOOKS
 from sar_aircraft.models.description import unwrapped
 from sar_aircraft.recognition.dataset import balanced_sample
 from sar_aircraft.recognition.gallery import Gallery
-from sar_aircraft.recognition.networks import run_on_chips
+from sar_aircraft.recognition.torch_model import run_on_chips
 
 
 @HOOKS.register_module()

@@ -10,9 +10,8 @@ from sar_aircraft.datasets.chips import ChipSet
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.errors import UserError
 from sar_aircraft.labels.splits import Split
-from sar_aircraft.recognition.networks import run_on_chips
 from sar_aircraft.recognition.report import TypeReport
-from sar_aircraft.recognition.torch_model import gallery_of
+from sar_aircraft.recognition.torch_model import gallery_of, run_on_chips
 from sar_aircraft.structures.boxes import covered
 
 

@@ -1,6 +1,6 @@
 """A recogniser's checkpoint on PyTorch, and its conversion to ONNX."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -8,15 +8,26 @@ from typing import Any
 import numpy as np
 import torch
 
-import sar_aircraft.recognition.networks  # noqa: F401
 from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.errors import UserError
+from sar_aircraft.imagery.chips import framed
 from sar_aircraft.inference.onnx_file import attach_metadata
 from sar_aircraft.inference.torch_model import onnx_graph, read_for
 from sar_aircraft.models.description import build_stored_model, is_recognizer, measure_size
 from sar_aircraft.models.layers.conv import fold_all
-from sar_aircraft.recognition.gallery import Gallery
+from sar_aircraft.recognition.gallery import Gallery, Seen
 from sar_aircraft.recognition.metadata import RecognizerMetadata, not_a_recognizer
+
+_BATCH = 128
+
+
+@torch.no_grad()
+def run_on_chips(network: Any, chips: Sequence[np.ndarray]) -> Seen:
+    squares = np.array([framed(chip, network.side) for chip in chips])
+    device = next(network.eval().parameters()).device
+    outputs = [network(batch.to(device)) for batch in torch.from_numpy(squares).split(_BATCH)]
+    logits, features = (torch.cat(parts).cpu().numpy() for parts in zip(*outputs, strict=True))
+    return Seen(squares, logits, features)
 
 
 def gallery_of(checkpoint: Checkpoint) -> Gallery:

@@ -44,9 +44,23 @@ def any_picture(rng: np.random.Generator, amplitude: np.ndarray) -> np.ndarray:
     return _saved(rng, picture)
 
 
+def degraded_picture(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
+    """A picture whose speckle was smoothed, as by enlarging or by a video codec, or lost in black.
+
+    Local gain magnifies whatever is left of the speckle, so this must come before it.
+    """
+    if rng.random() < 0.3:
+        return _saved(rng, 255 * (pixels / np.float32(255)) ** np.float32(rng.uniform(1.8, 3)))
+    across, down = log_uniform(rng, 0.6, 1.7) * rng.uniform(0.75, 1.25, 2)
+    smooth = cv2.GaussianBlur(pixels, (0, 0), across, sigmaY=down)
+    return _as_jpeg(smooth, rng.integers(30, 90)) if rng.random() < 0.5 else smooth
+
+
 def _saved(rng: np.random.Generator, picture: np.ndarray) -> np.ndarray:
     pixels = np.rint(picture.clip(0, 255)).astype(np.uint8)
-    if rng.random() < 0.5:
-        return pixels
-    quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(70, 97))]
-    return np.asarray(cv2.imdecode(cv2.imencode(".jpg", pixels, quality)[1], cv2.IMREAD_GRAYSCALE))
+    return pixels if rng.random() < 0.5 else _as_jpeg(pixels, rng.integers(70, 97))
+
+
+def _as_jpeg(pixels: np.ndarray, quality: np.integer) -> np.ndarray:
+    _, encoded = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(quality)])
+    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_GRAYSCALE))

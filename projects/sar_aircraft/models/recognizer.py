@@ -4,19 +4,15 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import torch
 from mmengine.model import BaseModel
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from sar_aircraft.imagery.chips import framed
 from sar_aircraft.models.layers.conv import RepConv
-from sar_aircraft.recognition.gallery import Seen
 
 _NO_LABEL = -1
-_BATCH = 128
 _SIZE_WEIGHT = 8
 
 
@@ -179,12 +175,3 @@ class ParallelRecognizer(BaseModel):
         logs, possible = logits[untyped].log_softmax(1), self.belongs[coarse[untyped]]
         among = logs.masked_fill(~possible, -1e4).logsumexp(1)
         return (total - torch.where(possible.any(1), among, logs.mean(1)).sum()) / len(logits)
-
-
-@torch.no_grad()
-def run_on_chips(network: Any, chips: Sequence[np.ndarray]) -> Seen:
-    squares = np.array([framed(chip, network.side) for chip in chips])
-    device = next(network.eval().parameters()).device
-    outputs = [network(batch.to(device)) for batch in torch.from_numpy(squares).split(_BATCH)]
-    logits, features = (torch.cat(parts).cpu().numpy() for parts in zip(*outputs, strict=True))
-    return Seen(squares, logits, features)
