@@ -129,6 +129,8 @@ def main() -> None:
     print("| Found | " + " | ".join(finders) + " |")
     row(f"{len(ships)} ships in calm sea, VV", found(vv**2, centres))
     row("The same in VH", found(vh**2, centres))
+    counts = [(nearest(d.detect(vv).boxes, centres) >= 0).sum() for d in detectors.values()]
+    print(f"| In VV, with no resolution | {' | '.join(map(str, counts))} | |")
     for form in ("amplitude", "power", "dB"):
         row(f"VV at -30 dB beside land, as {form}", found(coast, centres, form))
     row("North Sea, 16 plain ships: all boxes", lambda find: len(find(north_sea**2, "amplitude")))
@@ -139,7 +141,10 @@ def main() -> None:
         names = [b["vv"] for b in boats if low <= float(b["estimated_length_m"]) < high]
         pictures = [grey(args.data / "small-boats/chips" / name) for name in names]
         counts = [
-            sum(nearest(d.detect(p).boxes, np.array([[32, 32]]), 8)[0] >= 0 for p in pictures)
+            sum(
+                nearest(d.detect(p, resolution=METRES).boxes, np.array([[32, 32]]), 8)[0] >= 0
+                for p in pictures
+            )
             for d in detectors.values()
         ]
         counts.append(

@@ -19,16 +19,19 @@ if __name__ == "__main__":
         metavar="METRES",
         help="`detect` reduces finer scenes to it",
     )
-    parser.add_argument("--average", help="take the mean with this checkpoint, fine-tuned from it")
+    parser.add_argument(
+        "--average", nargs="+", default=[], help="take the mean with these, of the same descent"
+    )
     args = parser.parse_args()
     content = Checkpoint.read(args.checkpoint).content
     keys = "threshold", "notice", "common_class", "finest_resolution"
     given = {key: value for key in keys if (value := getattr(args, key))}
-    weights = content["state_dict"]
-    if args.average:
-        # The mean keeps what fine-tuning gained, and the first model's hold on other sensors.
-        other = Checkpoint.read(args.average).content["state_dict"]
-        weights = {name: ((w + other[name]) / 2).to(w.dtype) for name, w in weights.items()}
+    # The mean of several fine-tunings does better than each (Wortsman et al. 2022).
+    others = [Checkpoint.read(path).content["state_dict"] for path in args.average]
+    weights = {
+        name: (sum((other[name] for other in others), w.double()) / (1 + len(others))).to(w.dtype)
+        for name, w in content["state_dict"].items()
+    }
     weights = {name: w.half() if w.ndim == 4 else w for name, w in weights.items()}
     # The run's config holds the paths of the machine that it ran on.
     meta = {key: value for key, value in content["meta"].items() if key != "cfg"}

@@ -1,18 +1,26 @@
-# The second stage of the shipped `ship`. After ship.py's strong augmentation, milder crops
-# tighten the boxes and bring back the smallest boats.
+# The second stage of the shipped `ship`. After ship.py's strong augmentation, wider and milder
+# crops tighten the boxes, and raise fewer false alarms on open sea.
 _base_ = "ship.py"
 
 train_dataloader = dict(
     dataset=dict(
-        zoom=2.0,
+        simulated=[
+            dict(scene="sea", images=2400, share=0.15),
+            dict(scene="land", images=1200, share=0.08),
+        ],
+        context=(40, 170),
+        background=0.3,
+        zoom=1.7,
+        lengths=(6, 240),
         gain=1.3,
         gamma=1.2,
-        speckle=0.12,
-        crowds=0.03,
-        flip_y=0.2,
-        transpose=0.15,
+        decibels=0,
+        speckle=0.08,
+        crowds=0,
+        flip_y=0,
+        transpose=0,
     )
 )
-optim_wrapper = dict(optimizer=dict(lr=0.002))
-default_hooks = dict(mining=dict(begin=0))
-train_cfg = dict(max_epochs=12)
+optim_wrapper = dict(optimizer=dict(lr=0.001))
+default_hooks = dict(mining=dict(begin=0, effort=0.04))
+train_cfg = dict(max_epochs=2)
