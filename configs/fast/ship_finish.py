@@ -23,4 +23,4 @@ train_dataloader = dict(
 )
 optim_wrapper = dict(optimizer=dict(lr=0.001))
 default_hooks = dict(mining=dict(begin=0, effort=0.04))
-train_cfg = dict(max_epochs=2)
+train_cfg = dict(max_epochs=3)

@@ -7,8 +7,8 @@ import shutil
 import cv2
 import numpy as np
 import pytest
+import torch
 from builders import FAST, run, train, write_raster
-from mmengine.registry import METRICS
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -20,8 +20,7 @@ from sar_aircraft.engine.checkpoint import Checkpoint
 from sar_aircraft.engine.hooks.metadata import metadata_in
 from sar_aircraft.errors import UserError
 from sar_aircraft.labels.formats import read_labels
-from sar_aircraft.labels.label_set import GroundTruth
-from sar_aircraft.structures.boxes import Detections
+from sar_aircraft.models import FusedEMA
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +102,7 @@ def renamed(scenes, folder, name):
 
 def test_fine_tuning_keeps_what_the_model_could_do_for_the_same_objects(scenes, tmp_path):
     def prepared(name):
-        cfg = load_config("fast/compact.py", {"load_from": "ship"})
+        cfg = load_config("fast/few_labels.py", {"load_from": "ship"})
         return prepare_config(cfg, renamed(scenes, tmp_path / name, name))
 
     cfg, ship = prepared("vessel"), Detector.load("ship").metadata
@@ -115,22 +114,23 @@ def test_fine_tuning_keeps_what_the_model_could_do_for_the_same_objects(scenes, 
     other = prepared("tank")
     assert "overview_from" not in other.model.test_cfg
     assert not metadata_in(other).finest_resolution
+    assert (cfg.val_evaluator[0].threshold, other.val_evaluator[0].threshold) == (0.5, None)
+    assert (cfg.default_hooks.ema.anchored, other.default_hooks.ema.anchored) == (True, False)
 
 
-@pytest.mark.parametrize(("score", "expected"), [(0.9, 0.5), (0.2, 0.2)])
-def test_validation_may_lower_an_inherited_threshold_but_not_raise_it(
-    scenes, tmp_path, score, expected
-):
-    cfg = load_config("fast/compact.py", {"load_from": "ship"})
-    metric = METRICS.build(
-        prepare_config(cfg, renamed(scenes, tmp_path / "a", "ship")).val_evaluator[0]
-    )
-    metric.dataset_meta = {"classes": ["ship"]}
-    boxes, labels = np.array([[0.0, 0, 9, 9], [50, 50, 59, 59]]), np.zeros(2, int)
-    truth = GroundTruth(boxes[:1], labels[:1], np.zeros(1, bool))
-    found = Detections(boxes, np.array([score, score - 0.02]), labels)
-    chosen = metric.compute_metrics([(0, "", truth, found)])["threshold"]
-    assert chosen == pytest.approx(expected, abs=0.02)
+@pytest.mark.parametrize(("anchored", "expected"), [(False, 5), (True, 3)])
+def test_an_anchored_average_stops_halfway_from_the_start_even_after_a_resume(anchored, expected):
+    def averaged(weight):
+        torch.nn.init.constant_((model := torch.nn.Linear(1, 1)).weight, weight)
+        return model, FusedEMA(model, anchored, momentum=0.5)
+
+    model, first = averaged(1)
+    first.update_parameters(model)
+    model, resumed = averaged(5)
+    resumed.load_state_dict(first.state_dict())
+    for _ in range(5):
+        resumed.update_parameters(model)
+    assert resumed.module.weight.item() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

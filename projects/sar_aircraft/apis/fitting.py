@@ -112,7 +112,8 @@ def fit_to_checkpoint(cfg: Config, checkpoint: Checkpoint) -> None:
     set_number_of_sets(cfg.model, len(checkpoint.sets))
     adopt_fitted_values(cfg.model, checkpoint.model, checkpoint.path)
     if calibration := (checkpoint.model.get("test_cfg") or {}).get("calibration"):
-        cfg.model.test_cfg.setdefault("calibration", calibration)  # Its threshold is on that scale.
+        cfg.model.test_cfg.setdefault("calibration", calibration)
+        set_fitted(cfg, "metadata.threshold", checkpoint.metadata.threshold)
     cfg.data.classes = list(checkpoint.classes)
     cfg.data.split_seed = checkpoint.split_seed
     if cfg.data.at_sea_level is None:

@@ -11,6 +11,7 @@ from sar_aircraft.engine.pipelines import innermost_dataset
 from sar_aircraft.labels.class_names import ship_classes
 from sar_aircraft.metadata import Coverage
 from sar_aircraft.models.dense_heads.quality import QualityHead
+from sar_aircraft.models.ema import START_KEY
 from sar_aircraft.models.known_types import builds
 
 _HULL_SCENES = {"scene": "sea", "images": 60, "share": 0.15}
@@ -42,9 +43,18 @@ def inherit(cfg: Config, start: Checkpoint, classes: Sequence[str], metres: floa
         if test_cfg.get(key) and key not in cfg.model.test_cfg:
             cfg.model.test_cfg[key] = test_cfg[key]
     if test_cfg.get("calibration") and cfg.model.test_cfg.calibration:
+        # A few validation images would move it far, and hide what the model found before.
         set_fitted(cfg, "metadata.threshold", learnt.threshold)
     if (start.model.get("bbox_head") or {}).get("hulls") and not classes[1:]:
         head.setdefault("hulls", True)
+
+
+def settle_anchor(cfg: Config, start: Checkpoint | None, resumed: Checkpoint | None) -> None:
+    """`start` is the model for the same objects that a new run goes on from, if any."""
+    if (cfg.default_hooks.get("ema") or {}).get("anchored") == "auto":
+        stored = resumed.content.get("ema_state_dict", ()) if resumed else ()
+        is_anchored = start is not None or any(key.startswith(START_KEY) for key in stored)
+        set_fitted(cfg, "default_hooks.ema.anchored", is_anchored)
 
 
 def keep_hulls_taught(cfg: Config) -> None:

@@ -88,6 +88,7 @@ def _complete(cfg: Config, sets: list[DataSet], resumed: Checkpoint | None) -> l
     cfg.coverage = asdict(resumed.metadata.coverage if resumed else _coverage(cfg, sets, start))
     fitting.check_sea_level(cfg)
     inheritance.keep_hulls_taught(cfg)
+    inheritance.settle_anchor(cfg, start, resumed)
 
     entries = [dataloaders.images_entry(cfg, each, "train", _drawn(each.splits)) for each in sets]
     dataloaders.complete_train_loader(cfg, entries)
@@ -95,7 +96,8 @@ def _complete(cfg: Config, sets: list[DataSet], resumed: Checkpoint | None) -> l
         recognition.complete_dataset(cfg)
     else:
         fitting.lift_detection_limit(cfg, samples)
-        _complete_stage(cfg, "val", [(s, s.splits["val"]) for s in sets if "val" in s.splits])
+        held_out = [(s, s.splits["val"]) for s in sets if "val" in s.splits]
+        _complete_stage(cfg, "val", held_out, cfg.metadata.get("threshold") or None)
         _complete_stage(cfg, "test", [(s, split_to_score(s.splits, None)) for s in sets])
     runtime.choose_precision(cfg)
     runtime.complete_schedule(cfg, len(samples))

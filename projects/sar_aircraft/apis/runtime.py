@@ -135,9 +135,6 @@ def complete_evaluator(cfg: Config, stage: str, threshold: float | None = None) 
         if type_name(metric) != "DetectionMetric"
     ]
     ours = {"type": "DetectionMetric", "prefix": stage, "threshold": threshold}
-    if inherited := (cfg.get("metadata") or {}).get("threshold"):
-        # A few easy objects would raise it, and hide all that the model found before.
-        ours["highest_threshold"] = inherited
     cfg[f"{stage}_evaluator"] = [ours, *others]
     loop = dict(cfg.get(f"{stage}_cfg") or {})
     if loop.get("type") in (None, "ValLoop", "TestLoop"):

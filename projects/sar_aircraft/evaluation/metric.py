@@ -29,17 +29,14 @@ class DetectionMetric(BaseMetric):
     Args:
         threshold: The score from which P and R count detections. Defaults to None, which takes
             the score with the best mean F1 and reports it as `threshold`.
-        highest_threshold: The most that it may choose. Defaults to 1.
         **options: `BaseMetric`'s `prefix` and `collect_device`.
     """
 
     default_prefix = "val"
 
-    def __init__(
-        self, threshold: float | None = None, highest_threshold: float = 1.0, **options: Any
-    ) -> None:
+    def __init__(self, threshold: float | None = None, **options: Any) -> None:
         super().__init__(**options)
-        self.threshold, self.highest_threshold = threshold, highest_threshold
+        self.threshold = threshold
         self.found: list[Detections] = []
         """The last evaluation's detections, by image. Only the main process has them."""
 
@@ -58,8 +55,9 @@ class DetectionMetric(BaseMetric):
         for name, own in groupby(results, key=lambda result: result[1]):
             _, _, truths, found = zip(*own, strict=True)
             matches[name] = Matches.of(truths, found, self.dataset_meta["classes"])
-        if (threshold := self.threshold) is None:
-            threshold = min(best_threshold([*matches.values()]), self.highest_threshold)
+        threshold = (
+            best_threshold([*matches.values()]) if self.threshold is None else self.threshold
+        )
         scores = {name: each.scores(threshold) for name, each in matches.items()}
         figures = mean_summary([*scores.values()]) | {"threshold": threshold}
         if len(scores) > 1:
