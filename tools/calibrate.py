@@ -17,7 +17,7 @@ from sar_aircraft.models.dense_heads.single_map import SingleMapHead
 from sar_aircraft.models.known_types import builds
 from sar_aircraft.simulation.sea import random_pixel_size, simulate_sea
 from sar_aircraft.structures.boxes import Detections, box_sizes, covered, ious
-from sar_aircraft.structures.calibration import CLUTTER_FROM, calibration_terms
+from sar_aircraft.structures.calibration import CLUTTER_FROM, EVEN_ODDS, calibration_terms
 
 # The question is whether an object is there, not how well it is boxed.
 _LEAST_IOU = 0.25
@@ -105,7 +105,7 @@ def main() -> None:
     fit = LogisticRegression(C=100, fit_intercept=False).fit(terms, hits)
     meta = checkpoint.content["meta"]
     meta["model"]["test_cfg"]["calibration"] = weights = fit.coef_[0].round(3).tolist()
-    meta["threshold"] = 0.5
+    meta["threshold"] = EVEN_ODDS
     write_plain({"meta": meta, "state_dict": checkpoint.content["state_dict"]}, args.out)
     print(f"Weights {weights}, from {len(hits)} boxes of which {hits.sum()} are objects")
 

@@ -118,6 +118,15 @@ def test_fine_tuning_keeps_what_the_model_could_do_for_the_same_objects(scenes, 
     assert (cfg.default_hooks.ema.anchored, other.default_hooks.ema.anchored) == (True, False)
 
 
+def test_new_types_of_ship_are_learnt_freely(scenes, tmp_path):
+    data = renamed(scenes, tmp_path / "data", "cargo ship")
+    for path in sorted(data.rglob("*.xml"))[::2]:
+        path.write_text(path.read_text().replace("cargo ship", "warship"))
+    cfg = prepare_config(load_config("fast/few_labels.py", {"load_from": "ship"}), data)
+    assert cfg.model.test_cfg.overview_from == 160
+    assert (cfg.default_hooks.ema.anchored, cfg.val_evaluator[0].threshold) == (False, None)
+
+
 @pytest.mark.parametrize(("anchored", "expected"), [(False, 5), (True, 3)])
 def test_an_anchored_average_stops_halfway_from_the_start_even_after_a_resume(anchored, expected):
     def averaged(weight):

@@ -29,6 +29,7 @@ from sar_aircraft.models import SIoULoss
 from sar_aircraft.models.dense_heads.single_map import SingleMapHead
 from sar_aircraft.models.description import adopt_fitted_values, nested_dicts
 from sar_aircraft.models.known_types import builds, registered_class
+from sar_aircraft.structures.calibration import EVEN_ODDS
 
 
 def classes_of(sets: Sequence[LabelSet], preferred: Sequence[str]) -> list[str]:
@@ -113,7 +114,8 @@ def fit_to_checkpoint(cfg: Config, checkpoint: Checkpoint) -> None:
     adopt_fitted_values(cfg.model, checkpoint.model, checkpoint.path)
     if calibration := (checkpoint.model.get("test_cfg") or {}).get("calibration"):
         cfg.model.test_cfg.setdefault("calibration", calibration)
-        set_fitted(cfg, "metadata.threshold", checkpoint.metadata.threshold)
+        if checkpoint.metadata.threshold == EVEN_ODDS:
+            set_fitted(cfg, "metadata.threshold", EVEN_ODDS)
     cfg.data.classes = list(checkpoint.classes)
     cfg.data.split_seed = checkpoint.split_seed
     if cfg.data.at_sea_level is None:

@@ -6,13 +6,15 @@ from dataclasses import replace
 from mmengine import Config
 
 from sar_aircraft.apis.config import set_fitted
-from sar_aircraft.engine.checkpoint import Checkpoint
+from sar_aircraft.engine.checkpoint import OFFSET_KEY, Checkpoint
 from sar_aircraft.engine.pipelines import innermost_dataset
 from sar_aircraft.labels.class_names import ship_classes
 from sar_aircraft.metadata import Coverage
 from sar_aircraft.models.dense_heads.quality import QualityHead
+from sar_aircraft.models.description import build_model, without_pretrained_weights
 from sar_aircraft.models.ema import START_KEY
 from sar_aircraft.models.known_types import builds
+from sar_aircraft.structures.calibration import EVEN_ODDS
 
 _HULL_SCENES = {"scene": "sea", "images": 60, "share": 0.15}
 
@@ -42,19 +44,34 @@ def inherit(cfg: Config, start: Checkpoint, classes: Sequence[str], metres: floa
     for key in ("overview_from", "calibration"):
         if test_cfg.get(key) and key not in cfg.model.test_cfg:
             cfg.model.test_cfg[key] = test_cfg[key]
-    if test_cfg.get("calibration") and cfg.model.test_cfg.calibration:
-        # A few validation images would move it far, and hide what the model found before.
-        set_fitted(cfg, "metadata.threshold", learnt.threshold)
     if (start.model.get("bbox_head") or {}).get("hulls") and not classes[1:]:
         head.setdefault("hulls", True)
 
 
-def settle_anchor(cfg: Config, start: Checkpoint | None, resumed: Checkpoint | None) -> None:
-    """`start` is the model for the same objects that a new run goes on from, if any."""
+def stay_close(cfg: Config, start: Checkpoint | None, resumed: Checkpoint | None) -> None:
+    """Keep the threshold and anchor the weights, if the run has nothing to learn from scratch.
+
+    `start` is the model for the same objects that a new run goes on from, if any.
+    """
+    is_whole = start is not None and _takes_whole(cfg, start)
+    if start and is_whole and (cfg.model.get("test_cfg") or {}).get("calibration"):
+        # A few validation images would move it far, and hide what the model found before.
+        set_fitted(cfg, "metadata.threshold", EVEN_ODDS)
     if (cfg.default_hooks.get("ema") or {}).get("anchored") == "auto":
         stored = resumed.content.get("ema_state_dict", ()) if resumed else ()
-        is_anchored = start is not None or any(key.startswith(START_KEY) for key in stored)
+        is_anchored = is_whole or any(key.startswith(START_KEY) for key in stored)
         set_fitted(cfg, "default_hooks.ema.anchored", is_anchored)
+
+
+def _takes_whole(cfg: Config, start: Checkpoint) -> bool:
+    if cfg.data.classes[1:] and tuple(cfg.data.classes) != start.classes:
+        return False
+    without_pretrained_weights(model := cfg.model.to_dict())
+    offered = start.content["state_dict"]
+    return all(
+        name == OFFSET_KEY or (name in offered and offered[name].shape == weight.shape)
+        for name, weight in build_model(model, cfg.filename).state_dict().items()
+    )
 
 
 def keep_hulls_taught(cfg: Config) -> None:

@@ -88,7 +88,7 @@ def _complete(cfg: Config, sets: list[DataSet], resumed: Checkpoint | None) -> l
     cfg.coverage = asdict(resumed.metadata.coverage if resumed else _coverage(cfg, sets, start))
     fitting.check_sea_level(cfg)
     inheritance.keep_hulls_taught(cfg)
-    inheritance.settle_anchor(cfg, start, resumed)
+    inheritance.stay_close(cfg, start, resumed)
 
     entries = [dataloaders.images_entry(cfg, each, "train", _drawn(each.splits)) for each in sets]
     dataloaders.complete_train_loader(cfg, entries)

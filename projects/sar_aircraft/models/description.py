@@ -210,8 +210,8 @@ def blank_sample(height: int, width: int) -> DetDataSample:
 
 
 def measure_size(model: nn.Module, model_input: Mapping[str, Any]) -> dict[str, Any]:
-    is_for_chips = isinstance(model, ParallelRecognizer)
-    side = model.side if is_for_chips else model_input["size"] or _USUAL_SIDE
+    size = model_input["size"] or _USUAL_SIDE
+    side = model.side if isinstance(model, ParallelRecognizer) else size
     return {
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "gflops": round(count_gflops(model, model_input["channels"], side), 2),

@@ -17,7 +17,7 @@ class FusedEMA(ExpMomentumEMA):
         model: The model to average.
         anchored: Average the midpoint between the weights and those that the run started from,
             which keeps much of what those could do (Wortsman et al. 2022). Defaults to False.
-            `prepare_config` turns `auto` on for a run that goes on with a model's own objects.
+            `prepare_config` turns `auto` on for a run that takes a whole model, classes and all.
         **options: `ExpMomentumEMA`'s `momentum` and `gamma`.
     """
 

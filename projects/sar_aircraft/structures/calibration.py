@@ -11,6 +11,8 @@ from sar_aircraft.structures.boxes import Detections, box_centres, box_sizes, io
 _LENGTHS, _COARSE_METRES = (6, 24, 96), (2, 8)
 _LOWEST_ESTIMATE = 0.03
 """Boxes under this are not worth calibrating."""
+EVEN_ODDS = 0.5
+"""The threshold of a calibrated model."""
 CLUTTER_FROM = 0.1
 # A box is all clutter between the middle two estimates, and none at all beyond the outer two.
 _CLUTTER_ESTIMATES = (CLUTTER_FROM, 0.2, 0.3, 0.45)
